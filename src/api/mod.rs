@@ -1,0 +1,51 @@
+//! The HTTP API. Each handler sits with its parameters and its OpenAPI text.
+
+mod clusters;
+pub mod params;
+mod patterns;
+pub mod problem;
+mod status;
+mod totals;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::get;
+use tower_http::catch_panic::CatchPanicLayer;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::store::Store;
+use problem::Problem;
+
+/// What every handler can reach.
+#[derive(Clone)]
+pub struct App {
+    pub store: Store,
+    pub is_simulated: bool,
+}
+
+pub fn router() -> Router<App> {
+    let routes = OpenApiRouter::new()
+        .routes(routes!(status::status))
+        .routes(routes!(status::rejected))
+        .routes(routes!(patterns::list))
+        .routes(routes!(patterns::one))
+        .routes(routes!(totals::service_accounts))
+        .routes(routes!(totals::operators))
+        .routes(routes!(clusters::list));
+    Router::new().nest("/api/v1", Router::from(routes).fallback(async || Problem::not_found("there is no such route")))
+}
+
+/// The routes of every process, whatever its roles.
+pub fn probes() -> Router<App> {
+    Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(status::ready))
+}
+
+pub fn finish(router: Router<App>, app: App) -> Router {
+    router
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
+        })
+        .layer(CatchPanicLayer::custom(|_| axum::response::IntoResponse::into_response(Problem::internal())))
+        .with_state(app)
+}

@@ -1,0 +1,28 @@
+//! Patterns.
+
+use axum::Json;
+use axum::extract::State;
+
+use super::App;
+use super::params::{Order, Params, Segment};
+use super::problem::Problem;
+use crate::id::Id;
+use crate::pattern::Pattern;
+use crate::store::filter::Filter;
+use crate::store::page::{Page, Paging};
+use crate::store::pattern_detail::PatternDetail;
+
+/// The patterns. Their counts respect the filters; `first_seen` and `last_seen` are not cut to the times.
+#[utoipa::path(get, path = "/patterns", operation_id = "list_patterns", params(Filter, Order, Paging), responses((status = 200, description = "A page of them", body = Page<Pattern>)))]
+pub async fn list(State(app): State<App>, params: Params) -> Result<Json<Page<Pattern>>, Problem> {
+    let (filter, sort, paging) = params.listing()?;
+    Ok(Json(app.store.patterns(&filter, sort, &paging).await?))
+}
+
+/// One pattern, with its clusters, versions, namespaces, samples and history.
+#[utoipa::path(get, path = "/patterns/{id}", operation_id = "get_pattern", params(("id" = Id, Path), Filter), responses((status = 200, description = "The pattern", body = PatternDetail)))]
+pub async fn one(State(app): State<App>, id: Segment, mut params: Params) -> Result<Json<PatternDetail>, Problem> {
+    let filter = params.filter()?.of_pattern(id.id("pattern")?);
+    params.finish()?;
+    app.store.pattern(&filter).await?.map(Json).ok_or_else(|| id.unknown("pattern"))
+}

@@ -1,0 +1,124 @@
+//! What was read and is not yet counted: the unit of one commit.
+
+pub mod tally;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use crate::cluster::{NameSource, Shown};
+use crate::denial::Denial;
+use crate::id::Id;
+use crate::pattern::activity::Heard;
+
+/// More unreadable records than this in one batch are counted, but not listed.
+const MOST_LISTED: usize = 200;
+
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub clusters: HashMap<String, ClusterBatch>,
+    pub read: Read,
+    pub rejected: Vec<Rejected>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ClusterBatch {
+    pub name_source: NameSource,
+    pub shown: Shown,
+    pub heard: Heard,
+    pub denials: Vec<Entry>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub key: Key,
+    pub pattern: Id,
+    pub denial: Denial,
+}
+
+/// A denial's identity within its cluster. Every copy of one request has the same key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    /// The ten seconds of the request's time. Negative, and arbitrary, for what has no time.
+    pub slot: i64,
+    pub hash: u64,
+}
+
+impl Key {
+    pub const SLOT: std::time::Duration = std::time::Duration::from_secs(10);
+
+    /// Keys are stored, so how they are made may never change.
+    pub fn new(time: Option<crate::time::Time>, parts: &[&[u8]]) -> Key {
+        let seed = time.map_or(0, |time| time.micros().cast_unsigned());
+        let hash = parts.iter().fold(seed, |hash, part| xxhash_rust::xxh3::xxh3_64_with_seed(part, hash));
+        Key { slot: time.map_or(-1 - (hash % 1024).cast_signed(), |time| time.index(Key::SLOT)), hash }
+    }
+}
+
+/// How much was read, and what became of it.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Read {
+    /// Audit events, allowed or not.
+    pub events: u64,
+    pub log_lines: u64,
+    /// Before duplicates are taken out.
+    pub denials: u64,
+    /// Records of a known kind that cannot hold a denial.
+    pub skipped: u64,
+    pub rejected: u64,
+    pub future_times: u64,
+    pub formats: BTreeSet<&'static str>,
+}
+
+impl Read {
+    pub fn add(&mut self, other: &Read) {
+        self.events += other.events;
+        self.log_lines += other.log_lines;
+        self.denials += other.denials;
+        self.skipped += other.skipped;
+        self.rejected += other.rejected;
+        self.future_times += other.future_times;
+        self.formats.extend(&other.formats);
+    }
+
+    pub fn understood(&self) -> u64 {
+        self.events + self.log_lines
+    }
+}
+
+/// A record that could not be read. Its content is never kept: it may hold secrets.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rejected {
+    pub position: String,
+    pub reason: String,
+}
+
+impl Batch {
+    pub fn reject(&mut self, position: impl fmt::Display, reason: impl fmt::Display) {
+        self.read.rejected += 1;
+        if self.rejected.len() < MOST_LISTED {
+            let text = |text: &dyn fmt::Display| crate::limits::storable_name(&text.to_string());
+            self.rejected.push(Rejected { position: text(&position), reason: text(&reason) });
+        }
+    }
+
+    pub fn merge(&mut self, other: Batch) {
+        for (name, cluster) in other.clusters {
+            self.clusters.entry(name).or_default().merge(cluster);
+        }
+        self.read.add(&other.read);
+        self.rejected.extend(other.rejected);
+        self.rejected.truncate(MOST_LISTED);
+    }
+}
+
+impl ClusterBatch {
+    pub fn merge(&mut self, mut other: ClusterBatch) {
+        self.name_source = self.name_source.max(other.name_source);
+        self.shown.add(other.shown);
+        self.heard.merge(&other.heard);
+        self.denials.append(&mut other.denials);
+    }
+}

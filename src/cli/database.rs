@@ -1,0 +1,56 @@
+//! Which database a command uses.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use secrecy::SecretString;
+use tokio::runtime::Runtime;
+
+use crate::config::Config;
+use crate::store::Store;
+use crate::store::local::LocalPostgres;
+use crate::time::Clock;
+
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Database")]
+pub struct DatabaseArgs {
+    /// postgres://user:password@host/database [env: DENYWATCH_DATABASE_URL, DATABASE_URL]
+    #[arg(long, value_name = "URL", conflicts_with = "data_dir")]
+    pub database_url: Option<String>,
+    /// Run a PostgreSQL server of our own, with its files in this folder [env: DENYWATCH_DATA_DIR]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+}
+
+/// The fields are dropped in order, so that a server of our own is stopped last.
+pub struct Database {
+    pub store: Store,
+    pub runtime: Runtime,
+    _local: Option<LocalPostgres>,
+}
+
+impl DatabaseArgs {
+    pub fn open(self, config: &Config) -> Result<Database> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        // A folder given by a flag beats a URL from the environment, so each source is taken whole.
+        let sources = [
+            (self.database_url.map(SecretString::from), self.data_dir),
+            (variable("DENYWATCH_DATABASE_URL").map(Into::into), variable("DENYWATCH_DATA_DIR").map(Into::into)),
+            (variable("DATABASE_URL").map(Into::into), None),
+            (config.database_url.clone(), config.data_dir.clone()),
+        ];
+        let (url, local) = match sources.into_iter().find(|(url, folder)| url.is_some() || folder.is_some()) {
+            Some((Some(url), None)) => (url, None),
+            Some((None, Some(folder))) => {
+                LocalPostgres::start(&folder).map(|local| (local.url.clone(), Some(local)))?
+            }
+            Some(_) => bail!("both a database URL and a data folder are set; keep one"),
+            None => bail!(
+                "there is no database: give --database-url URL, or --data-dir DIR to have denywatch run PostgreSQL there"
+            ),
+        };
+        let runtime = Runtime::new()?;
+        let store = runtime.block_on(Store::open(&url, config.rules(), config.thresholds.clone(), Clock::system()))?;
+        Ok(Database { store, runtime, _local: local })
+    }
+}

@@ -1,0 +1,39 @@
+//! The files that `scan`, `import` and `demo` are given.
+
+use std::path::PathBuf;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::output::note;
+use crate::config::Config;
+use crate::ingest::files::{Job, Report};
+
+#[derive(clap::Args)]
+pub struct Files {
+    /// Files, folders or archives, or - for standard input
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// The cluster that they are from, whatever they say themselves
+    #[arg(long, value_name = "NAME", env = "DENYWATCH_CLUSTER", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub cluster: Option<String>,
+}
+
+impl Files {
+    pub fn job(&self, config: &Config) -> Job<'_> {
+        let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left")
+            .expect("the template is valid");
+        Job {
+            paths: &self.paths,
+            cluster: self.cluster.as_deref(),
+            rules: config.rules(),
+            progress: ProgressBar::new(0).with_style(style),
+        }
+    }
+}
+
+pub fn conclude(report: &Report, outcome: &str) {
+    for warning in report.warnings() {
+        note(format_args!("warning: {warning}"));
+    }
+    note(format_args!("{}. {outcome}.", report.summary()));
+}

@@ -1,0 +1,73 @@
+//! The commands. Results go to standard output, and all else to standard error.
+
+mod database;
+mod demo;
+mod files;
+mod import;
+mod kafka;
+mod logging;
+mod output;
+mod scan;
+mod serve;
+mod simulate;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::config::Config;
+
+/// Finds the Kubernetes operators that are missing a permission, across a fleet
+#[derive(Parser)]
+#[command(name = "denywatch", version, max_term_width = 110)]
+struct Cli {
+    /// A TOML file of settings. Flags and variables come before it
+    #[arg(long, global = true, env = "DENYWATCH_CONFIG", value_name = "FILE", help_heading = "General")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the whole service with nothing to configure: on audit logs, or on a simulated fleet
+    Demo(demo::Args),
+    /// Analyse files, with no database
+    Scan(scan::Args),
+    /// Count denials from Kafka and HTTP, and serve the API and the dashboard
+    Serve(serve::Args),
+    /// Add files to the database
+    Import(import::Args),
+    /// Write the audit events of a seeded synthetic fleet, to Kafka or to a file
+    Simulate(simulate::Args),
+}
+
+const ERROR: u8 = 2;
+
+/// Runs the command that the process was started with.
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    logging::start();
+    match execute(cli) {
+        Ok(code) => code,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format_args!("error: {}", output::describe(&error)));
+            ExitCode::from(ERROR)
+        }
+    }
+}
+
+fn execute(cli: Cli) -> Result<ExitCode> {
+    let config = Config::load(cli.config.as_deref())?;
+    match cli.command {
+        Command::Scan(args) => return scan::run(&args, &config),
+        Command::Demo(args) => demo::run(args, config),
+        Command::Serve(args) => serve::run(args, config),
+        Command::Import(args) => import::run(args, config),
+        Command::Simulate(args) => simulate::run(args, config),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,103 @@
+//! `denywatch scan`
+
+use std::io::{BufWriter, Write};
+use std::process::ExitCode;
+use std::sync::Mutex;
+
+use anyhow::Result;
+
+use super::files::{Files, conclude};
+use super::output::{is_closed_pipe, pattern_table, print, print_json};
+use crate::config::Config;
+use crate::denial::Denial;
+use crate::denial::subject::{SERVICE_ACCOUNT_PREFIX, ServiceAccount};
+use crate::ingest::files::locked;
+use crate::ingest::scan::Scan;
+use crate::operator::Owners;
+use crate::pattern::{Folds, Pattern};
+use crate::words::counted;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    files: Files,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Output,
+    /// Only this subject: the full user name, or a service account as namespace:name or name
+    #[arg(long, value_name = "NAME")]
+    subject: Option<String>,
+    /// Exit with 1 if there is any denial
+    #[arg(long)]
+    fail_on_denials: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Output {
+    /// The patterns, the most important first
+    #[default]
+    Table,
+    /// The patterns, as {"items": [...]}
+    Json,
+    /// Each denial as a line of JSON
+    Denials,
+}
+
+pub fn run(args: &Args, config: &Config) -> Result<ExitCode> {
+    let scan = Mutex::new(Scan::new(config.rules()));
+    let outcome = analyse(args, config, &scan);
+    // A closed pipe must not turn a failed check into a pass.
+    if outcome.as_ref().is_err_and(|error| !is_closed_pipe(error)) {
+        outcome?;
+    }
+    Ok(ExitCode::from(u8::from(args.fail_on_denials && locked(&scan).denials() > 0)))
+}
+
+fn analyse(args: &Args, config: &Config, scan: &Mutex<Scan>) -> Result<()> {
+    let report = args.files.job(config).run(&|mut batch| {
+        locked(scan).add(&mut batch, |denial| {
+            args.subject.as_ref().is_none_or(|wanted| is_subject(denial, wanted, &config.fold_namespaces))
+        });
+        if args.output == Output::Denials {
+            print_denials(
+                batch.clusters.values().flat_map(|cluster| &cluster.denials).map(|entry| &entry.denial).collect(),
+            )?;
+        }
+        Ok(())
+    })?;
+    let scan = locked(scan);
+    let patterns: Vec<Pattern> = scan
+        .findings(&Owners::new(&config.operators), &config.thresholds)
+        .into_iter()
+        .map(|finding| finding.pattern)
+        .collect();
+    match args.output {
+        Output::Table if patterns.is_empty() => {}
+        Output::Table => print(pattern_table(&patterns))?,
+        Output::Json => print_json(&serde_json::json!({ "items": patterns }))?,
+        Output::Denials => {}
+    }
+    conclude(
+        &report,
+        &format!("Found {} in {}", counted(scan.denials(), "denial"), counted(patterns.len(), "pattern")),
+    );
+    Ok(())
+}
+
+fn is_subject(denial: &Denial, wanted: &str, folds: &Folds) -> bool {
+    let Some(subject) = denial.subject.as_deref() else { return false };
+    let names = |subject: &str| {
+        subject == wanted
+            || subject.strip_prefix(SERVICE_ACCOUNT_PREFIX) == Some(wanted)
+            || ServiceAccount::parse(subject).is_some_and(|account| account.name == wanted)
+    };
+    names(subject) || names(&folds.subject(subject))
+}
+
+fn print_denials(mut denials: Vec<&Denial>) -> Result<()> {
+    denials.sort_by_key(|denial| (denial.time, &denial.cluster));
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    for denial in denials {
+        writeln!(out, "{}", serde_json::to_string(denial)?)?;
+    }
+    Ok(out.flush()?)
+}

@@ -1,0 +1,110 @@
+//! `denywatch serve`
+
+use std::net::TcpListener;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::database::{Database, DatabaseArgs};
+use super::kafka::KafkaArgs;
+use crate::api::{self, App};
+use crate::config::{Config, Role};
+use crate::ingest::kafka;
+use crate::web;
+
+/// Kubernetes kills a pod 30 seconds after it asks it to stop.
+const DRAIN: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address of the API and the dashboard [default: 127.0.0.1:8403]
+    #[arg(long, value_name = "ADDR", env = "DENYWATCH_LISTEN")]
+    listen: Option<String>,
+    /// The jobs that this process does [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', env = "DENYWATCH_ROLES")]
+    roles: Option<Vec<Role>>,
+    #[command(flatten)]
+    database: DatabaseArgs,
+    #[command(flatten)]
+    kafka: KafkaArgs,
+}
+
+pub fn run(args: Args, mut config: Config) -> Result<()> {
+    config.listen = args.listen.or(config.listen);
+    config.roles = args.roles.or(config.roles);
+    let service = Service { kafka: args.kafka.settings(&config)?, ..Service::prepare(&config)? };
+    service.run(&args.database.open(&config)?, &config)
+}
+
+/// A server whose settings are found good, and whose address is taken.
+pub struct Service {
+    pub listener: TcpListener,
+    pub kafka: Option<kafka::Settings>,
+    pub is_simulated: bool,
+    pub stop: CancellationToken,
+}
+
+impl Service {
+    pub fn prepare(config: &Config) -> Result<Service> {
+        let address = config.listen.as_deref().unwrap_or("127.0.0.1:8403");
+        let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+        listener.set_nonblocking(true)?;
+        Ok(Service { listener, kafka: None, is_simulated: false, stop: CancellationToken::new() })
+    }
+
+    pub fn url(&self) -> Result<String> {
+        Ok(format!("http://{}", self.listener.local_addr()?))
+    }
+
+    /// Serves until SIGTERM or Ctrl-C, then commits what it has read.
+    pub fn run(self, database: &Database, config: &Config) -> Result<()> {
+        let Database { store, runtime, .. } = database;
+        let has_role = |role| config.roles.as_ref().is_none_or(|roles| roles.contains(&role));
+        let (url, stop) = (self.url()?, self.stop);
+        let _stop_on_return = stop.clone().drop_guard();
+        if has_role(Role::Web) || has_role(Role::Alerts) {
+            runtime.block_on(store.set_operator_rules(&config.operators))?;
+        }
+
+        let (consumer_alive, consumer_gone) = tokio::sync::oneshot::channel::<()>();
+        let consumer = self.kafka.filter(|_| has_role(Role::Ingest)).map(|settings| {
+            let (store, runtime, stop) = (store.clone(), runtime.handle().clone(), stop.clone());
+            std::thread::spawn(move || {
+                // A process that has lost its consumer must not go on looking healthy.
+                let _guards = (stop.clone().drop_guard(), consumer_alive);
+                kafka::consume(&settings, &store, &runtime, &stop);
+            })
+        });
+
+        let app = App { store: store.clone(), is_simulated: self.is_simulated };
+        let mut router = api::probes();
+        if has_role(Role::Web) {
+            router = router.merge(api::router()).merge(web::router());
+        }
+        runtime.block_on(async {
+            let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+            let handle = axum_server::Handle::new();
+            let serving = tokio::spawn(
+                axum_server::from_tcp(self.listener)?
+                    .handle(handle.clone())
+                    .serve(api::finish(router, app).into_make_service()),
+            );
+            tracing::info!("listening on {url}");
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+                () = stop.cancelled() => anyhow::bail!("the Kafka consumer has stopped"),
+            }
+            tracing::info!("stopping");
+            stop.cancel();
+            handle.graceful_shutdown(Some(DRAIN));
+            // Closing a consumer can hang when the brokers are gone.
+            if consumer.is_some() && tokio::time::timeout(DRAIN, consumer_gone).await.is_err() {
+                tracing::warn!("the Kafka consumer did not stop in time; what it had not committed will be read again");
+            }
+            Ok(serving.await??)
+        })
+    }
+}

@@ -1,0 +1,121 @@
+//! The configuration file. Flags and `DENYWATCH_*` variables are laid over it by the commands.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use secrecy::SecretString;
+use serde::Deserialize;
+
+use crate::decode::Rules;
+use crate::decode::naming::ClusterRule;
+use crate::limits::Limits;
+use crate::operator;
+use crate::pattern::Folds;
+use crate::thresholds::Thresholds;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub listen: Option<String>,
+    pub roles: Option<Vec<Role>>,
+    pub database_url: Option<SecretString>,
+    pub data_dir: Option<PathBuf>,
+    pub kafka_brokers: Option<String>,
+    pub kafka_topics: Vec<String>,
+    pub kafka_group: Option<String>,
+    pub kafka_properties: BTreeMap<String, SecretString>,
+    pub denials_only: bool,
+    pub fold_namespaces: Folds,
+    pub cluster_rules: Vec<ClusterRule>,
+    pub operators: Vec<operator::Rule>,
+    pub thresholds: Thresholds,
+    pub limits: Limits,
+}
+
+/// One of the jobs that a `serve` process can do.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// Consume from Kafka, and receive over HTTP
+    Ingest,
+    /// Serve the API and the dashboard
+    Web,
+    /// Evaluate and deliver alerts
+    Alerts,
+}
+
+impl Config {
+    pub fn load(path: Option<&Path>) -> Result<Config> {
+        let Some(path) = path else { return Ok(Config::default()) };
+        let text = read_text(path)?;
+        Config::parse(&text).with_context(|| format!("in {}", path.display()))
+    }
+
+    /// Errors give the line's number and not its text, which may hold a secret.
+    fn parse(text: &str) -> Result<Config> {
+        let place = |error: &toml::de::Error| {
+            error
+                .span()
+                .map_or(1, |span| text.as_bytes()[..span.start.min(text.len())].split(|byte| *byte == b'\n').count())
+        };
+        let document =
+            toml::Deserializer::parse(text).map_err(|error| anyhow!("line {}: {}", place(&error), error.message()))?;
+        serde_path_to_error::deserialize(document).map_err(|error| {
+            let message = error.inner().message();
+            let message = match message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "))
+            {
+                Some((_, expected)) => format!("expected {expected}"),
+                None => message.to_owned(),
+            };
+            anyhow!("line {}: {}: {message}", place(error.inner()), error.path())
+        })
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        Arc::new(Rules {
+            clusters: self.cluster_rules.clone(),
+            folds: self.fold_namespaces.clone(),
+            limits: self.limits.clone(),
+        })
+    }
+}
+
+/// A small text file, in UTF-8 or with a byte order mark, and with any line ends.
+pub fn read_text(path: &Path) -> Result<String> {
+    let read = || {
+        let mut bytes = Vec::new();
+        encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .strip_bom(true)
+            .build(std::fs::File::open(path)?)
+            .read_to_end(&mut bytes)?;
+        std::io::Result::Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(text: &str) -> String {
+        Config::parse(text).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn an_unknown_key_is_named_with_its_line() {
+        let message = error("listen = \"x\"\n[thresholds]\nrecuring_days = 2\n");
+        assert!(message.starts_with("line 3: thresholds.recuring_days: unknown field"), "{message}");
+    }
+
+    #[test]
+    fn errors_do_not_quote_values() {
+        for text in
+            ["database_url = \"postgres://u:hunter2@h/db", "database_url = [\"hunter2\"]", "kafka_topics = \"hunter2\""]
+        {
+            assert!(!error(text).contains("hunter2"), "{}", error(text));
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What an audit event says: that its cluster is alive, and perhaps a denial.
+
+use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+use serde_json::error::Category;
+
+use super::event::{Event, inside};
+use super::glance::Allowed;
+use super::json::{self, Text};
+use super::{Context, Decoder};
+use crate::batch::Key;
+use crate::cluster::{NameSource, Shown};
+use crate::denial::classify::{Decision, classify};
+use crate::denial::{Cause, Denial, PolicyRule, present};
+
+impl Decoder {
+    pub(super) fn allowed(&mut self, event: &Allowed<'_>, context: Context<'_>) {
+        let context = self.forwarded_by_openshift(event.openshift_cluster, context);
+        self.batch.read.events += 1;
+        self.hear(context, event.time, shown(event.verb, Shown::ALLOWED));
+    }
+
+    /// Fails, having counted nothing, if `text` is not one JSON value.
+    pub(super) fn audit_json(&mut self, text: &str, context: Context<'_>) -> serde_json::Result<()> {
+        match serde_json::from_str(text) {
+            Ok(event) => self.audit(&event, context),
+            Err(error) if error.classify() == Category::Data => {
+                serde_json::from_str::<serde::de::IgnoredAny>(text)?;
+                // The error itself would quote the value.
+                let again =
+                    serde_path_to_error::deserialize::<_, Event<'_>>(&mut serde_json::Deserializer::from_str(text));
+                let field = again.err().map(|error| error.path().to_string()).unwrap_or_default();
+                self.reject(context, format_args!("an audit event whose {field} is repeated or has the wrong type"));
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    pub(super) fn audit(&mut self, event: &Event<'_>, context: Context<'_>) {
+        let cluster_id = inside(event.openshift, "cluster_id").and_then(json::string);
+        let context = self.forwarded_by_openshift(cluster_id.as_deref(), context);
+        let Some(verb) = event.verb.as_deref() else { return self.reject(context, "an audit event with no verb") };
+        let Some(sent) = event.time().or(context.time) else {
+            return self.reject(context, "an audit event with no valid time");
+        };
+        self.batch.read.events += 1;
+        if !event.is_refused() {
+            self.hear(context, sent, shown(verb, Shown::ALLOWED));
+            return;
+        }
+
+        let message = event.message().unwrap_or_default();
+        let mut denial = request(event);
+        denial.time = self.hear(
+            context,
+            sent,
+            shown(verb, if message.is_empty() { Shown::NO_MESSAGES } else { Shown::MESSAGES }),
+        );
+        let key = key(event, sent, context);
+        let annotations = event.annotations.as_ref();
+        let decision = Decision {
+            forbid: annotations.and_then(|notes| notes.decision.as_deref()) == Some("forbid"),
+            reason: annotations.and_then(|notes| notes.reason.as_deref()).unwrap_or_default(),
+        };
+        classify(&mut denial, decision, &message);
+        if denial.cause == Cause::OwnerReference && denial.owner_rules.is_none() {
+            denial.owner_rules = finalizer_rules(event);
+        }
+        denial.message = present(&message);
+        self.count(context, key, denial);
+    }
+
+    fn forwarded_by_openshift<'a>(&mut self, cluster_id: Option<&'a str>, context: Context<'a>) -> Context<'a> {
+        if cluster_id.is_some() {
+            self.saw_format("OpenShift ViaQ");
+        }
+        context.named(cluster_id, NameSource::Envelope)
+    }
+}
+
+fn shown(verb: &str, mut shown: Shown) -> Shown {
+    if matches!(verb, "get" | "list") {
+        shown.add(Shown::READS);
+    }
+    shown
+}
+
+/// Clients can choose the audit ID, so it is not enough alone.
+fn key(event: &Event<'_>, sent: crate::time::Time, context: Context<'_>) -> Key {
+    let request = event.audit_id.as_deref().or(event.request_uri.as_deref());
+    let parts = [Some(context.cluster), request, event.impersonated().or(event.caller())];
+    Key::new(Some(sent), &parts.map(|part| part.unwrap_or_default().as_bytes()))
+}
+
+fn request(event: &Event<'_>) -> Denial {
+    let text = |text: &Option<Text<'_>>| text.as_deref().and_then(present);
+    let denial = Denial {
+        audit_id: text(&event.audit_id),
+        subject: event.impersonated().or(event.caller()).map(str::to_owned),
+        impersonator: event.impersonated().and(event.caller()).map(str::to_owned),
+        verb: text(&event.verb),
+        pod: event.pod().and_then(present),
+        user_agent: text(&event.user_agent),
+        ..Denial::default()
+    };
+    match event
+        .object_ref
+        .as_ref()
+        .filter(|object| object.resource.as_deref().is_some_and(|resource| !resource.is_empty()))
+    {
+        Some(object) => {
+            // Before 1.8 the group is part of the version.
+            let version = object.api_version.as_deref().unwrap_or_default();
+            let (old_group, version) = version.split_once('/').unwrap_or(("", version));
+            Denial {
+                api_group: Some(object.api_group.as_deref().unwrap_or(old_group).to_owned()),
+                api_version: present(version),
+                resource: text(&object.resource),
+                subresource: text(&object.subresource),
+                namespace: text(&object.namespace),
+                name: text(&object.name),
+                ..denial
+            }
+        }
+        None => {
+            // The query is left behind: it can hold secrets.
+            let path = event.request_uri.as_deref().and_then(|uri| uri.split('?').next());
+            Denial { path: path.and_then(|path| present(&percent_decode_str(path).decode_utf8_lossy())), ..denial }
+        }
+    }
+}
+
+/// Update on the finalizers of each owner that blocks deletion, if the request's body is logged.
+fn finalizer_rules(event: &Event<'_>) -> Option<Vec<PolicyRule>> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Owner {
+        api_version: String,
+        kind: String,
+        #[serde(default)]
+        block_owner_deletion: bool,
+    }
+    let owners: Vec<Owner> = serde_json::from_str(inside(event.request_object, "metadata.ownerReferences")?).ok()?;
+    let rule = |owner: Owner| PolicyRule {
+        api_groups: vec![owner.api_version.split_once('/').map_or("", |(group, _)| group).to_owned()],
+        resources: vec![format!("{}/finalizers", plural(&owner.kind.to_lowercase()))],
+        verbs: vec!["update".to_owned()],
+        ..PolicyRule::default()
+    };
+    Some(owners.into_iter().filter(|owner| owner.block_owner_deletion).map(rule).collect())
+}
+
+/// The resource of a kind, by the convention that nearly all APIs follow.
+fn plural(kind: &str) -> String {
+    match kind.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+        _ if kind.ends_with("endpoints") => kind.to_owned(),
+        _ if ["s", "x", "ch", "sh"].iter().any(|end| kind.ends_with(end)) => format!("{kind}es"),
+        _ => format!("{kind}s"),
+    }
+}

@@ -1,0 +1,77 @@
+//! What is known about a record from outside it.
+
+use std::fmt;
+
+use super::naming::{self, Wrapping};
+use crate::cluster::NameSource;
+use crate::time::Time;
+
+/// Where a record is, for a person who wants to go and look at it.
+#[derive(Clone, Copy, Debug)]
+pub enum Place<'a> {
+    Kafka { topic: &'a str, partition: i32, offset: i64 },
+    File { path: &'a str, line: u64 },
+}
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Place::Kafka { topic, partition, offset } => write!(f, "{topic}, partition {partition}, offset {offset}"),
+            Place::File { path, line } => write!(f, "{path}:{line}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Context<'a> {
+    pub(super) place: Place<'a>,
+    pub(super) cluster: &'a str,
+    pub(super) name_source: NameSource,
+    /// No field of the record may rename the cluster.
+    pub(super) name_is_final: bool,
+    /// The envelope's time, for a record that has none of its own.
+    pub(super) time: Option<Time>,
+    pub(super) depth: u8,
+    /// Tells apart the records that share a place.
+    pub(super) part: u64,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(place: Place<'a>) -> Context<'a> {
+        Context {
+            place,
+            cluster: "default",
+            name_source: NameSource::Default,
+            name_is_final: false,
+            time: None,
+            depth: 0,
+            part: 0,
+        }
+    }
+
+    /// Takes the cluster's name from `source`, unless a better source has given one.
+    pub fn named(self, name: Option<&'a str>, source: NameSource) -> Context<'a> {
+        match name.map(str::trim) {
+            Some(cluster) if !cluster.is_empty() && source >= self.name_source && !self.name_is_final => {
+                Context { cluster, name_source: source, ..self }
+            }
+            _ => self,
+        }
+    }
+
+    /// Names the cluster from a Kafka message's topic, headers and key.
+    pub fn wrapped_in(self, message: &impl Wrapping<'a>, rules: &super::Rules) -> Context<'a> {
+        match naming::by_wrapping(&rules.clusters, message) {
+            Some((name, may_be_overruled)) => {
+                Context { name_is_final: !may_be_overruled, ..self.named(Some(name), NameSource::Rule) }
+            }
+            None => self
+                .named(Some(message.topic()), NameSource::Topic)
+                .named(message.header("cluster"), NameSource::Header),
+        }
+    }
+
+    pub(super) fn part(self, index: usize) -> Context<'a> {
+        Context { part: self.part.wrapping_mul(0x0100_0000_01b3).wrapping_add(index as u64), ..self }
+    }
+}

@@ -1,0 +1,132 @@
+//! The parts of an `audit.k8s.io` Event that denywatch reads.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::json::{self, Object, Text};
+use crate::time::Time;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct Event<'a> {
+    #[serde(rename = "auditID")]
+    pub audit_id: Option<Text<'a>>,
+    #[serde(rename = "requestURI")]
+    pub request_uri: Option<Text<'a>>,
+    pub verb: Option<Text<'a>>,
+    pub user: Option<User<'a>>,
+    pub impersonated_user: Option<User<'a>>,
+    pub user_agent: Option<Text<'a>>,
+    pub object_ref: Option<ObjectRef<'a>>,
+    pub response_status: Option<Status<'a>>,
+    pub request_object: Option<&'a RawValue>,
+    pub response_object: Option<&'a RawValue>,
+    pub request_received_timestamp: Option<&'a RawValue>,
+    pub stage_timestamp: Option<&'a RawValue>,
+    pub timestamp: Option<&'a RawValue>,
+    pub metadata: Option<&'a RawValue>,
+    pub annotations: Option<Annotations<'a>>,
+    /// OpenShift's log forwarder merges its own fields into the event.
+    pub openshift: Option<&'a RawValue>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct User<'a> {
+    pub username: Option<Text<'a>>,
+    pub extra: Option<Extra<'a>>,
+}
+
+/// Some shippers turn the dots of keys into underscores, and some the slash too.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Extra<'a> {
+    #[serde(
+        rename = "authentication.kubernetes.io/pod-name",
+        alias = "authentication_kubernetes_io/pod-name",
+        alias = "authentication_kubernetes_io_pod-name"
+    )]
+    pub pod_name: Option<Vec<Text<'a>>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Annotations<'a> {
+    #[serde(
+        rename = "authorization.k8s.io/decision",
+        alias = "authorization_k8s_io/decision",
+        alias = "authorization_k8s_io_decision"
+    )]
+    pub decision: Option<Text<'a>>,
+    #[serde(
+        rename = "authorization.k8s.io/reason",
+        alias = "authorization_k8s_io/reason",
+        alias = "authorization_k8s_io_reason"
+    )]
+    pub reason: Option<Text<'a>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct ObjectRef<'a> {
+    pub resource: Option<Text<'a>>,
+    pub namespace: Option<Text<'a>>,
+    pub name: Option<Text<'a>>,
+    pub api_group: Option<Text<'a>>,
+    pub api_version: Option<Text<'a>>,
+    pub subresource: Option<Text<'a>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Status<'a> {
+    pub code: Option<&'a RawValue>,
+    pub message: Option<Text<'a>>,
+}
+
+impl<'a> Event<'a> {
+    /// Before 1.8, events have only the last two of these.
+    pub fn time(&self) -> Option<Time> {
+        let stamps = [self.request_received_timestamp, self.stage_timestamp, self.timestamp];
+        let created = || json::time(inside(self.metadata, "creationTimestamp")?);
+        stamps.into_iter().flatten().find_map(|stamp| json::time(stamp.get())).or_else(created)
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.response_status.as_ref().and_then(|status| json::number(status.code?.get())) == Some(403.0)
+    }
+
+    /// Before 1.24 the message is only in the response's body, if that is logged.
+    pub fn message(&self) -> Option<Text<'_>> {
+        let logged = self
+            .response_status
+            .as_ref()
+            .and_then(|status| status.message.as_deref())
+            .filter(|message| !message.is_empty());
+        logged.map(|message| Text(message.into())).or_else(|| json::string(inside(self.response_object, "message")?))
+    }
+
+    pub fn caller(&self) -> Option<&str> {
+        self.user.as_ref()?.name()
+    }
+
+    pub fn impersonated(&self) -> Option<&str> {
+        self.impersonated_user.as_ref()?.name()
+    }
+
+    pub fn pod(&self) -> Option<&str> {
+        let user = if self.impersonated().is_some() { &self.impersonated_user } else { &self.user };
+        user.as_ref()?.extra.as_ref()?.pod_name.as_ref()?.first().map(|pod| &**pod)
+    }
+}
+
+impl User<'_> {
+    fn name(&self) -> Option<&str> {
+        self.username.as_deref().filter(|name| !name.is_empty())
+    }
+}
+
+/// The JSON at `path` in one of an event's unparsed parts.
+pub fn inside<'a>(part: Option<&'a RawValue>, path: &str) -> Option<&'a str> {
+    Object::parse(part?.get()).ok()?.get(path)
+}

@@ -1,0 +1,197 @@
+//! Finds where records begin and end, in a stream that arrives a buffer at a time.
+//!
+//! It takes one record to a line, pretty-printed and concatenated JSON, and lists of any length.
+//! After damage it finds the next record, so that a bad one costs only itself.
+
+mod scan;
+
+use std::ops::Range;
+
+use memchr::{memchr, memchr_iter, memrchr};
+pub use scan::depth;
+use scan::{End, Scan};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// A line from `{"` to `}`, which was not looked into.
+    ObjectLine,
+    /// A value whose brackets balance.
+    Json,
+    Text,
+    /// JSON that stops before its end.
+    Cut,
+    TooLarge,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Piece {
+    pub range: Range<usize>,
+    pub line: u64,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Top,
+    /// Between the items of a list. One that is `wrapped` is a member of an object.
+    List {
+        wrapped: bool,
+    },
+    /// In the rest of a line that is too long.
+    Overlong,
+}
+
+enum Step {
+    Piece(usize, Shape),
+    Skip(usize),
+    NeedMore,
+}
+
+pub struct Splitter {
+    most_bytes: usize,
+    trusts_lines: bool,
+    state: State,
+    line: u64,
+}
+
+pub fn is_one_object_line(bytes: &[u8]) -> bool {
+    let line = bytes.trim_ascii_end();
+    line.starts_with(b"{\"") && line.ends_with(b"}") && memchr(b'\n', line).is_none()
+}
+
+impl Splitter {
+    pub fn new(most_bytes: usize) -> Splitter {
+        Splitter { most_bytes, trusts_lines: true, state: State::Top, line: 1 }
+    }
+
+    /// One that checks the brackets of every line.
+    pub fn careful(most_bytes: usize) -> Splitter {
+        Splitter { trusts_lines: false, ..Splitter::new(most_bytes) }
+    }
+
+    /// Adds the whole records in `bytes` to `pieces`, and says how many bytes it is done with. The
+    /// next call must start with the rest.
+    pub fn split(&mut self, bytes: &[u8], is_last: bool, pieces: &mut Vec<Piece>) -> usize {
+        let mut at = 0;
+        while at < bytes.len() {
+            let (length, shape) = match self.step(bytes, at, is_last) {
+                Step::Piece(length, _) if length > self.most_bytes => (length, Some(Shape::TooLarge)),
+                Step::Piece(length, shape) => (length, Some(shape)),
+                Step::Skip(length) => (length, None),
+                Step::NeedMore if bytes.len() - at <= self.most_bytes => break,
+                Step::NeedMore => {
+                    self.state = State::Overlong;
+                    (0, Some(Shape::TooLarge))
+                }
+            };
+            pieces.extend(shape.map(|shape| Piece { range: at..at + length, line: self.line, shape }));
+            if shape != Some(Shape::ObjectLine) {
+                self.line += memchr_iter(b'\n', &bytes[at..at + length]).count() as u64;
+            }
+            at += length;
+        }
+        at
+    }
+
+    fn step(&mut self, bytes: &[u8], at: usize, is_last: bool) -> Step {
+        let rest = &bytes[at..];
+        if self.state == State::Overlong {
+            let end = memchr(b'\n', rest);
+            self.state = if end.is_some() { State::Top } else { State::Overlong };
+            return Step::Skip(end.unwrap_or(rest.len()));
+        }
+        // A log that was rotated by truncation starts with NULs, and joined files have marks inside.
+        let filler = rest
+            .iter()
+            .take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n' | b',' | b'\0' | 0x1a | 0x1e))
+            .count();
+        if filler > 0 {
+            return Step::Skip(filler);
+        }
+        if rest.starts_with("\u{feff}".as_bytes()) {
+            return Step::Skip(3);
+        }
+        let next = rest[1..].trim_ascii_start().first();
+        if next.is_none() && !is_last {
+            return Step::NeedMore;
+        }
+        match (rest[0], next, self.state) {
+            (b']', _, State::List { wrapped }) => self.leave_list(rest, wrapped, is_last),
+            (b'[', Some(b'{' | b'[' | b'"' | b']') | None, State::Top) => {
+                self.state = State::List { wrapped: false };
+                Step::Skip(1)
+            }
+            (b'{', Some(b'"' | b'}') | None, _) | (b'[' | b'"', _, State::List { .. }) | (b'"', Some(b'{'), _) => {
+                self.json(bytes, at, is_last)
+            }
+            (_, _, State::List { .. }) => match rest.iter().position(|byte| matches!(byte, b',' | b']' | b'\n')) {
+                None if !is_last => Step::NeedMore,
+                end => Step::Piece(end.unwrap_or(rest.len()), Shape::Text),
+            },
+            _ => match memchr(b'\n', rest) {
+                None if !is_last => Step::NeedMore,
+                end => Step::Piece(end.unwrap_or(rest.len()), Shape::Text),
+            },
+        }
+    }
+
+    fn leave_list(&mut self, rest: &[u8], wrapped: bool, is_last: bool) -> Step {
+        let length = match wrapped.then(|| Scan::rest_of_object(&rest[1..]).end) {
+            Some(End::Whole(length)) => length + 1,
+            Some(End::Unfinished) if !is_last => return Step::NeedMore,
+            _ => 1,
+        };
+        self.state = State::Top;
+        Step::Skip(length)
+    }
+
+    fn json(&mut self, bytes: &[u8], at: usize, is_last: bool) -> Step {
+        let rest = &bytes[at..];
+        if self.trusts_lines
+            && self.state == State::Top
+            && rest.starts_with(b"{\"")
+            && let Some(end) = memchr(b'\n', rest).filter(|end| *end <= self.most_bytes)
+            && let line = rest[..end].trim_ascii_end()
+            && line.ends_with(b"}")
+        {
+            return Step::Piece(line.len(), Shape::ObjectLine);
+        }
+        let scan = Scan::value(rest);
+        match (scan.end, scan.list_at) {
+            (End::Whole(length), list_at) if length <= self.most_bytes || list_at.is_none() => {
+                Step::Piece(length, Shape::Json)
+            }
+            (End::Unfinished, _) if !is_last && rest.len() <= self.most_bytes => Step::NeedMore,
+            // An object that is too large or is damaged can still give up the items of its list.
+            (_, Some(list_at)) => {
+                self.state = State::List { wrapped: true };
+                Step::Skip(list_at + 1)
+            }
+            (End::Unfinished, None) if !is_last => Step::NeedMore,
+            _ => {
+                let indent = at - memrchr(b'\n', &bytes[..at]).map_or(0, |newline| newline + 1);
+                let Some(length) = next_record(rest, indent).or(is_last.then_some(rest.len())) else {
+                    return Step::NeedMore;
+                };
+                if rest[length..].starts_with(b"\n{") {
+                    self.state = State::Top;
+                }
+                Step::Piece(length, Shape::Cut)
+            }
+        }
+    }
+}
+
+/// Where the damaged record that starts `rest` ends: with its line, or if it is pretty-printed, at
+/// the next object that is no deeper.
+fn next_record(rest: &[u8], indent: usize) -> Option<usize> {
+    let first_end = memchr(b'\n', rest)?;
+    if rest[..first_end].trim_ascii_end().len() > 1 {
+        return Some(first_end);
+    }
+    memchr_iter(b'\n', rest).find(|end| {
+        let line = &rest[end + 1..];
+        let depth = line.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
+        depth <= indent && line.get(depth) == Some(&b'{')
+    })
+}

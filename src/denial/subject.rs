@@ -1,0 +1,73 @@
+//! What a user name says about who was refused.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+use utoipa::ToSchema;
+
+pub const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
+pub const NODE_PREFIX: &str = "system:node:";
+
+/// The kind of subject. `unknown` is a log line that names none.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum SubjectKind {
+    ServiceAccount,
+    User,
+    Node,
+    Anonymous,
+    Unknown,
+}
+
+impl SubjectKind {
+    pub fn of(subject: Option<&str>) -> SubjectKind {
+        match subject {
+            None | Some("" | crate::limits::OVERFLOW) => SubjectKind::Unknown,
+            Some("system:anonymous") => SubjectKind::Anonymous,
+            Some(name) if name.starts_with(NODE_PREFIX) => SubjectKind::Node,
+            Some(name) if ServiceAccount::parse(name).is_some() => SubjectKind::ServiceAccount,
+            Some(_) => SubjectKind::User,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ServiceAccount<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> ServiceAccount<'a> {
+    pub fn parse(subject: &'a str) -> Option<ServiceAccount<'a>> {
+        let (namespace, name) = subject.strip_prefix(SERVICE_ACCOUNT_PREFIX)?.split_once(':')?;
+        (!namespace.is_empty() && !name.is_empty() && !name.contains(':')).then_some(ServiceAccount { namespace, name })
+    }
+}
+
+/// The subject as people say it: `vpa-updater`.
+pub fn short_name(subject: Option<&str>) -> &str {
+    match (subject, SubjectKind::of(subject)) {
+        (None | Some(""), _) => "An unnamed subject",
+        (_, SubjectKind::Node) => "A node",
+        (Some(name), _) => match ServiceAccount::parse(name) {
+            Some(account) if account.name == "default" => &name[SERVICE_ACCOUNT_PREFIX.len()..],
+            Some(account) => account.name,
+            None => name,
+        },
+    }
+}

@@ -1,0 +1,119 @@
+//! What came of reading files: for the closing lines of `scan` and `import`.
+
+use anyhow::{Result, bail};
+
+use crate::batch::{Batch, Read, Rejected};
+use crate::words::counted;
+
+const MOST_WARNINGS: usize = 10;
+
+#[derive(Debug, Default)]
+pub struct Report {
+    files: Vec<FileReport>,
+}
+
+#[derive(Debug, Default)]
+struct FileReport {
+    path: String,
+    read: Read,
+    rejected: Vec<Rejected>,
+    /// Why it could not be read, or not to its end.
+    trouble: Option<String>,
+}
+
+impl FileReport {
+    fn is_readable(&self) -> bool {
+        self.read.understood() + self.read.skipped > 0
+    }
+
+    fn why_unreadable(&self) -> String {
+        let reason = self.trouble.as_deref().or(self.rejected.first().map(|record| record.reason.as_str()));
+        format!("{}: {}", self.path, reason.unwrap_or("it is empty"))
+    }
+}
+
+impl Report {
+    pub(super) fn begin(&mut self, path: &str) -> usize {
+        self.files.push(FileReport { path: path.to_owned(), ..FileReport::default() });
+        self.files.len() - 1
+    }
+
+    pub(super) fn add(&mut self, file: usize, batch: &Batch) {
+        let file = &mut self.files[file];
+        file.read.add(&batch.read);
+        if !batch.rejected.is_empty() {
+            file.rejected.extend(batch.rejected.iter().cloned());
+            // The positions of one file differ only in their line numbers.
+            file.rejected.sort_by(|a, b| (a.position.len(), a).cmp(&(b.position.len(), b)));
+            file.rejected.truncate(MOST_WARNINGS);
+        }
+    }
+
+    pub(super) fn end(&mut self, file: usize, trouble: Option<String>) {
+        self.files[file].trouble = trouble;
+    }
+
+    pub(super) fn checked(self) -> Result<Report> {
+        if !self.files.iter().any(FileReport::is_readable) {
+            let reasons = some_of(self.files.iter().map(FileReport::why_unreadable).collect(), 0);
+            bail!(
+                "found no audit events or log lines\n  {}",
+                if reasons.is_empty() { "there are no files".to_owned() } else { reasons.join("\n  ") }
+            );
+        }
+        Ok(self)
+    }
+
+    pub fn total(&self) -> Read {
+        let mut total = Read::default();
+        self.files.iter().filter(|file| file.is_readable()).for_each(|file| total.add(&file.read));
+        total
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let (readable, unreadable): (Vec<_>, Vec<_>) = self.files.iter().partition(|file| file.is_readable());
+        let total = self.total();
+        let records: Vec<String> = readable
+            .iter()
+            .flat_map(|file| &file.rejected)
+            .map(|record| format!("{}: {}", record.position, record.reason))
+            .collect();
+        let unlisted = total.rejected as usize - records.len();
+        let mut warnings =
+            some_of(unreadable.iter().map(|file| format!("skipped {}", file.why_unreadable())).collect(), 0);
+        warnings.extend(some_of(
+            readable.iter().filter_map(|file| Some(format!("{}: {}", file.path, file.trouble.as_ref()?))).collect(),
+            0,
+        ));
+        warnings.extend(some_of(records, unlisted));
+        if total.future_times > 0 {
+            warnings.push(format!(
+                "{} more than an hour ahead; the present was used",
+                counted(total.future_times, "time was|times were")
+            ));
+        }
+        warnings
+    }
+
+    /// As in `Read 2 files: 310 audit events, 1 unreadable record`.
+    pub fn summary(&self) -> String {
+        let (total, readable) = (self.total(), self.files.iter().filter(|file| file.is_readable()).count());
+        let parts = [
+            (total.events, "audit event"),
+            (total.log_lines, "log entry|log entries"),
+            (total.skipped, "skipped record"),
+            (total.rejected, "unreadable record"),
+            ((self.files.len() - readable) as u64, "skipped file"),
+        ];
+        let parts: Vec<String> =
+            parts.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun)).collect();
+        format!("Read {}: {}", counted(readable, "file"), parts.join(", "))
+    }
+}
+
+fn some_of(mut lines: Vec<String>, unlisted: usize) -> Vec<String> {
+    let more = lines.len().saturating_sub(MOST_WARNINGS) + unlisted;
+    lines.truncate(MOST_WARNINGS);
+    lines.extend((more > 0).then(|| format!("and {more} more")));
+    lines
+}

@@ -1,0 +1,200 @@
+//! How librdkafka is set up, and what is asked of the brokers besides records.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::KafkaError;
+use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use regex::Regex;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::decode::naming::Wrapping;
+use crate::decode::{Context as RecordContext, Decoder, Place, Rules};
+use crate::store::offsets::Partition;
+
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Exact counting rests on these, so `-X` may not change them.
+const FIXED: &[(&str, &str)] =
+    &[("enable.auto.commit", "false"), ("enable.auto.offset.store", "false"), ("auto.offset.reset", "error")];
+
+const DEFAULTS: &[(&str, &str)] = &[
+    ("client.id", "denywatch"),
+    ("group.protocol", "classic"),
+    // At the default of a second, a fast consumer gets only one full queue each second.
+    ("fetch.queue.backoff.ms", "2"),
+    ("queued.max.messages.kbytes", "16384"),
+    ("fetch.max.bytes", "16777216"),
+    ("fetch.wait.max.ms", "100"),
+    ("topic.metadata.refresh.interval.ms", "10000"),
+    ("reconnect.backoff.max.ms", "2000"),
+    // Azure Event Hubs cuts a connection that has been idle for 240 seconds.
+    ("socket.keepalive.enable", "true"),
+    ("connections.max.idle.ms", "180000"),
+];
+
+/// The newer group protocol refuses these: there the broker sets them.
+const CLASSIC_DEFAULTS: &[(&str, &str)] = &[
+    ("partition.assignment.strategy", "roundrobin"),
+    ("session.timeout.ms", "10000"),
+    ("heartbeat.interval.ms", "1000"),
+];
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub brokers: String,
+    /// Names, and regular expressions that start with `^`.
+    pub topics: Vec<String>,
+    pub group: String,
+    pub properties: BTreeMap<String, SecretString>,
+    pub denials_only: bool,
+}
+
+impl Settings {
+    /// Finds the mistakes that retrying would never mend.
+    pub fn validate(&self) -> Result<()> {
+        if self.topics.is_empty() {
+            bail!("--kafka-brokers needs at least one --kafka-topic");
+        }
+        for topic in &self.topics {
+            if topic.starts_with('^') {
+                Regex::new(topic).with_context(|| format!("--kafka-topic {topic} is not a regular expression"))?;
+            } else if topic.is_empty() || !topic.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
+                bail!(
+                    "--kafka-topic {topic:?} is not a topic's name. Repeat the flag for several, and start a regular expression with ^"
+                );
+            }
+        }
+        for (key, needed) in FIXED {
+            let given = self.properties.get(*key).map(ExposeSecret::expose_secret);
+            // A new group does read from the earliest offset.
+            if given.is_some_and(|given| given != *needed && given != "earliest") {
+                bail!("-X {key} cannot be changed: denywatch keeps its offsets in PostgreSQL");
+            }
+        }
+        let mut config = self.consumer_config();
+        config
+            .remove("bootstrap.servers")
+            .set("log_level", "0")
+            .create::<BaseConsumer>()
+            .map(drop)
+            .map_err(config_error)
+    }
+
+    pub fn client_config(&self) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.brokers);
+        for (key, value) in &self.properties {
+            config.set(key, value.expose_secret());
+        }
+        config
+    }
+
+    fn consumer_config(&self) -> ClientConfig {
+        let mut config = self.client_config();
+        let is_classic = config.get("group.protocol").is_none_or(|protocol| protocol == "classic");
+        for (key, value) in DEFAULTS.iter().chain(CLASSIC_DEFAULTS.iter().filter(|_| is_classic)) {
+            if config.get(key).is_none() {
+                config.set(*key, *value);
+            }
+        }
+        for (key, value) in FIXED.iter().chain(&[("group.id", self.group.as_str())]) {
+            config.set(*key, *value);
+        }
+        config
+    }
+
+    pub(super) fn consumer<C: ConsumerContext>(&self, context: C) -> Result<BaseConsumer<C>> {
+        self.consumer_config().create_with_context(context).map_err(config_error)
+    }
+}
+
+/// rdkafka's own message would quote the value, which may be a password.
+fn config_error(error: KafkaError) -> anyhow::Error {
+    match error {
+        KafkaError::ClientConfig(_, description, key, value) if value.len() > 3 => {
+            anyhow!("-X {key}: {}", description.replace(&value, "…"))
+        }
+        KafkaError::ClientConfig(_, description, key, _) => anyhow!("-X {key}: {description}"),
+        other => anyhow!("the Kafka settings: {other}"),
+    }
+}
+
+/// The topics on the brokers that `wanted` names or matches.
+pub fn matching<'a>(
+    wanted: &str,
+    topics: &'a [rdkafka::metadata::MetadataTopic],
+) -> Vec<&'a rdkafka::metadata::MetadataTopic> {
+    let pattern = wanted.starts_with('^').then(|| Regex::new(wanted).ok()).flatten();
+    topics
+        .iter()
+        .filter(|topic| pattern.as_ref().map_or(topic.name() == wanted, |pattern| pattern.is_match(topic.name())))
+        .collect()
+}
+
+/// The first (`Offset::Beginning`) or next (`Offset::End`) offset of each partition, in one request to each broker.
+pub fn edges<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    partitions: &[Partition],
+    edge: Offset,
+) -> Result<Vec<i64>> {
+    if partitions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let found =
+        consumer.offsets_for_times(list(partitions.iter().map(|partition| (partition, edge)))?, REQUEST_TIMEOUT)?;
+    let offsets = found.elements().into_iter().map(|element| match (element.error(), element.offset()) {
+        (Ok(()), Offset::Offset(offset)) => Ok(offset),
+        (error, _) => Err(anyhow!("no offsets for {}, partition {}: {error:?}", element.topic(), element.partition())),
+    });
+    offsets.collect()
+}
+
+pub fn list<'a>(offsets: impl IntoIterator<Item = (&'a Partition, Offset)>) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for (partition, offset) in offsets {
+        list.add_partition(&partition.topic, partition.number).set_offset(offset)?;
+    }
+    Ok(list)
+}
+
+pub fn partitions(list: &TopicPartitionList) -> Vec<Partition> {
+    list.elements()
+        .iter()
+        .map(|element| Partition { topic: element.topic().to_owned(), number: element.partition() })
+        .collect()
+}
+
+pub fn decode(decoder: &mut Decoder, message: &BorrowedMessage<'_>, rules: &Rules) {
+    let record = Record { message, topic: message.topic() };
+    let place = Place::Kafka { topic: record.topic, partition: message.partition(), offset: message.offset() };
+    decoder.message(message.payload().unwrap_or_default(), RecordContext::new(place).wrapped_in(&record, rules));
+}
+
+struct Record<'a> {
+    message: &'a BorrowedMessage<'a>,
+    topic: &'a str,
+}
+
+impl<'a> Wrapping<'a> for Record<'a> {
+    fn topic(&self) -> &'a str {
+        self.topic
+    }
+
+    fn key(&self) -> Option<&'a str> {
+        str::from_utf8(self.message.key()?).ok()
+    }
+
+    fn header(&self, name: &str) -> Option<&'a str> {
+        let headers = self.message.headers()?;
+        // rdkafka panics on a header whose key is not UTF-8, and no record may stop a partition.
+        let mut readable =
+            (0..headers.count()).filter_map(|index| catch_unwind(AssertUnwindSafe(|| headers.try_get(index))).ok()?);
+        let header = readable.find(|header| header.key.eq_ignore_ascii_case(name))?;
+        str::from_utf8(header.value?).ok()
+    }
+}

@@ -1,0 +1,131 @@
+//! One membership of the consumer group: its partitions, and what happens when they change.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Result, bail};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, Message, TopicPartitionList};
+use tokio::runtime::Handle;
+
+use super::client::{self, REQUEST_TIMEOUT};
+use super::pending::{Cursor, Pending};
+use crate::store::Store;
+use crate::store::offsets::{Advance, Offset, Partition, Reader};
+
+pub struct Member {
+    group: String,
+    pub store: Store,
+    pub runtime: Handle,
+    pending: Mutex<Pending>,
+    /// What librdkafka last complained of, for the input's state.
+    pub complaint: Mutex<Option<String>>,
+}
+
+impl Member {
+    pub fn new(group: String, store: Store, runtime: Handle) -> Member {
+        Member {
+            group,
+            pending: Mutex::new(Pending::new(store.clone(), runtime.clone())),
+            store,
+            runtime,
+            complaint: Mutex::default(),
+        }
+    }
+
+    pub fn pending(&self) -> MutexGuard<'_, Pending> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn read(&self, message: &BorrowedMessage<'_>) -> Result<()> {
+        let Some(stale) = self.pending().read(message) else { return Ok(()) };
+        self.skip_gap(stale, 0, "the topic was re-created")?;
+        bail!("{} was re-created", message.topic())
+    }
+
+    pub fn step(&self) -> Result<()> {
+        self.pending().step()
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.pending().flush()
+    }
+
+    /// Finds where each partition is to be read from.
+    fn take(&self, consumer: &BaseConsumer<Member>, partitions: &[Partition]) -> Result<TopicPartitionList> {
+        let kafka_cluster = consumer.client().fetch_cluster_id(REQUEST_TIMEOUT).unwrap_or_default();
+        let reader = Arc::new(Reader { kafka_cluster, group: self.group.clone() });
+        let firsts = client::edges(consumer, partitions, rdkafka::Offset::Beginning)?;
+        let stored = self.runtime.block_on(self.store.offsets(&reader, partitions, &firsts))?;
+        // Asked for after the stored offsets, which the last owner may still have been moving.
+        let ends = client::edges(consumer, partitions, rdkafka::Offset::End)?;
+
+        let mut starts = Vec::new();
+        for (index, partition) in partitions.iter().enumerate() {
+            let mut cursor = Cursor::new(reader.clone(), partition.clone(), stored[index]);
+            if stored[index].next_offset < firsts[index] {
+                cursor = self.skip_gap(cursor, firsts[index], "the topic's retention passed the stored offset")?;
+            } else if stored[index].next_offset > ends[index] {
+                cursor = self.skip_gap(cursor, firsts[index], "the topic was re-created or truncated")?;
+            }
+            starts.push(rdkafka::Offset::Offset(cursor.start().max(firsts[index])));
+            self.pending().assign(cursor);
+        }
+        tracing::info!("reading {} partitions", partitions.len());
+        client::list(partitions.iter().zip(starts))
+    }
+
+    fn skip_gap(&self, cursor: Cursor, next_offset: i64, reason: &str) -> Result<Cursor> {
+        let Cursor { reader, partition, stored, .. } = cursor;
+        tracing::warn!(
+            "{}, partition {}: {reason}; going from offset {} to {next_offset}",
+            partition.topic,
+            partition.number,
+            stored.next_offset
+        );
+        let to = Offset { next_offset, record_timestamp: None };
+        let skip = Advance { reader: reader.clone(), partition: partition.clone(), from: stored.next_offset, to };
+        self.runtime.block_on(self.store.skip_gap(skip, reason))?;
+        Ok(Cursor::new(reader, partition, to))
+    }
+}
+
+impl ConsumerContext for Member {
+    /// Runs inside `poll`. Every path must answer librdkafka, also after a failure.
+    fn rebalance(&self, consumer: &BaseConsumer<Member>, change: RDKafkaRespErr, list: &mut TopicPartitionList) {
+        let is_incremental = matches!(consumer.rebalance_protocol(), RebalanceProtocol::Cooperative);
+        let partitions = client::partitions(list);
+        let (outcome, answered) = if change == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            let starts = self.take(consumer, &partitions);
+            let assigned = starts.as_ref().unwrap_or(list);
+            let answered =
+                if is_incremental { consumer.incremental_assign(assigned) } else { consumer.assign(assigned) };
+            (starts.map(drop), answered)
+        } else {
+            let flushed = self.flush();
+            self.pending().revoke(&partitions);
+            (flushed, if is_incremental { consumer.incremental_unassign(list) } else { consumer.unassign() })
+        };
+        if let Err(error) = outcome.and(answered.map_err(Into::into)) {
+            self.pending().fail(error);
+        }
+    }
+}
+
+impl ClientContext for Member {
+    fn log(&self, level: RDKafkaLogLevel, _facility: &str, message: &str) {
+        tracing::debug!("librdkafka {level:?}: {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        // The error before this one says why.
+        if error.rdkafka_error_code() == Some(RDKafkaErrorCode::AllBrokersDown) {
+            return;
+        }
+        let reason = reason.split(" (after ").next().unwrap_or(reason);
+        *self.complaint.lock().unwrap_or_else(PoisonError::into_inner) = Some(reason.to_owned());
+    }
+}

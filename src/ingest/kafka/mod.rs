@@ -1,0 +1,95 @@
+//! The Kafka consumer: a plain loop on a thread of its own.
+//!
+//! A session is one membership of the group. Whatever goes wrong, be it the database, a lost
+//! partition or an offset out of range, the session and its uncommitted batch are dropped, and a new
+//! one starts from the stored offsets. Those move only with the counts, so nothing is lost or doubled.
+
+mod client;
+mod member;
+mod pending;
+mod watch;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+pub use client::Settings;
+use member::Member;
+
+use crate::store::Store;
+
+const POLL: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// Consumes until `stop`. It blocks, and must not be called from the runtime's own threads.
+pub fn consume(settings: &Settings, store: &Store, runtime: &Handle, stop: &CancellationToken) {
+    let mut pause = Duration::ZERO;
+    while !stop.is_cancelled() {
+        let began = Instant::now();
+        let outcome =
+            runtime.block_on(store.ping()).map_err(Into::into).and_then(|()| session(settings, store, runtime, stop));
+        if let Err(error) = outcome {
+            tracing::warn!("the Kafka consumer starts again from its stored offsets: {error:#}");
+        }
+        pause = if began.elapsed() > 2 * LONGEST_PAUSE {
+            Duration::ZERO
+        } else {
+            (2 * pause + Duration::from_millis(100)).min(LONGEST_PAUSE)
+        };
+        runtime.block_on(stop.run_until_cancelled(async { tokio::time::sleep(pause).await }));
+    }
+}
+
+fn session(settings: &Settings, store: &Store, runtime: &Handle, stop: &CancellationToken) -> Result<()> {
+    let consumer: BaseConsumer<Member> =
+        settings.consumer(Member::new(settings.group.clone(), store.clone(), runtime.clone()))?;
+    consumer.subscribe(&Vec::from_iter(settings.topics.iter().map(String::as_str))).context("cannot subscribe")?;
+    let is_over = AtomicBool::new(false);
+    std::thread::scope(|threads| {
+        let watcher = threads.spawn(|| watch::run(&consumer, settings, &is_over));
+        let outcome = read(&consumer, stop);
+        is_over.store(true, Ordering::Relaxed);
+        watcher.thread().unpark();
+        outcome
+    })
+}
+
+fn read(consumer: &BaseConsumer<Member>, stop: &CancellationToken) -> Result<()> {
+    let member = consumer.context();
+    while !stop.is_cancelled() {
+        // The clock and the commit in flight are looked at between runs of messages.
+        let began = Instant::now();
+        for count in 1.. {
+            match consumer.poll(POLL) {
+                Some(Ok(message)) => member.read(&message)?,
+                Some(Err(error)) => survive(member, &error)?,
+                None => break,
+            }
+            if (count < 64 || count % 64 == 0) && began.elapsed() >= POLL {
+                break;
+            }
+        }
+        member.step()?;
+    }
+    member.flush()?;
+    watch::publish_offsets(consumer);
+    Ok(())
+}
+
+/// librdkafka recovers from most errors by itself.
+fn survive(member: &Member, error: &KafkaError) -> Result<()> {
+    match error {
+        KafkaError::MessageConsumptionFatal(_) => bail!("{error}"),
+        KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::LogTruncation) => {
+            member.flush()?;
+            bail!("an offset is no longer on the broker")
+        }
+        _ => tracing::debug!("Kafka: {error}"),
+    }
+    Ok(())
+}

@@ -1,0 +1,179 @@
+//! What has been read from Kafka and is not stored yet.
+//!
+//! One commit is in flight while the next batch fills. Commits are spaced by a multiple of what the
+//! last one took: a quiet topic shows within a moment, and a backlog goes in large, cheap batches.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use foldhash::HashMap;
+use rdkafka::Message;
+use rdkafka::message::BorrowedMessage;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+use crate::decode::Decoder;
+use crate::ingest::MOST_DENIALS;
+use crate::input::InputName;
+use crate::store::offsets::{Advance, Offset, Partition, Reader};
+use crate::store::write::Commit;
+use crate::store::{self, Store};
+
+const SHORTEST_SPACING: Duration = Duration::from_millis(50);
+const LONGEST_SPACING: Duration = Duration::from_secs(1);
+/// Of the messages that held denials.
+const MOST_BYTES: usize = 64 << 20;
+
+#[derive(Clone)]
+pub struct Cursor {
+    pub reader: Arc<Reader>,
+    pub partition: Partition,
+    pub stored: Offset,
+    /// As far as the commit in flight goes.
+    sent: Offset,
+    pub read: Offset,
+}
+
+impl Cursor {
+    pub fn new(reader: Arc<Reader>, partition: Partition, stored: Offset) -> Cursor {
+        Cursor { reader, partition, stored, sent: stored, read: stored }
+    }
+
+    /// The last stored record is fetched again, to see that this is still the same topic.
+    pub fn start(&self) -> i64 {
+        self.stored.next_offset - i64::from(self.stored.record_timestamp.is_some())
+    }
+}
+
+#[derive(Default)]
+struct Topic {
+    cursors: BTreeMap<i32, Cursor>,
+    decoder: Option<Decoder>,
+}
+
+pub struct Pending {
+    store: Store,
+    runtime: Handle,
+    topics: HashMap<String, Topic>,
+    denials: u64,
+    bytes: usize,
+    in_flight: Option<JoinHandle<store::Result<Duration>>>,
+    last_began: Instant,
+    spacing: Duration,
+    failure: Option<anyhow::Error>,
+}
+
+impl Pending {
+    pub fn new(store: Store, runtime: Handle) -> Pending {
+        Pending {
+            store,
+            runtime,
+            topics: HashMap::default(),
+            denials: 0,
+            bytes: 0,
+            in_flight: None,
+            last_began: Instant::now(),
+            spacing: SHORTEST_SPACING,
+            failure: None,
+        }
+    }
+
+    pub fn assign(&mut self, cursor: Cursor) {
+        self.topics.entry(cursor.partition.topic.clone()).or_default().cursors.insert(cursor.partition.number, cursor);
+    }
+
+    pub fn revoke(&mut self, partitions: &[Partition]) {
+        for partition in partitions {
+            self.topics.get_mut(&partition.topic).map(|topic| topic.cursors.remove(&partition.number));
+        }
+    }
+
+    pub fn cursors(&self) -> Vec<Cursor> {
+        self.topics.values().flat_map(|topic| topic.cursors.values().cloned()).collect()
+    }
+
+    /// Ends the session at its next step. Nothing more is committed.
+    pub fn fail(&mut self, error: anyhow::Error) {
+        self.topics.clear();
+        self.failure.get_or_insert(error);
+    }
+
+    /// Gives back the partition's cursor if the message shows that its offsets are no longer valid.
+    pub fn read(&mut self, message: &BorrowedMessage<'_>) -> Option<Cursor> {
+        let topic = self.topics.get_mut(message.topic())?;
+        let cursor = topic.cursors.get_mut(&message.partition())?;
+        let next = Offset { next_offset: message.offset() + 1, record_timestamp: message.timestamp().to_millis() };
+        if next.next_offset <= cursor.read.next_offset {
+            return (next.next_offset == cursor.stored.next_offset && next != cursor.stored).then(|| cursor.clone());
+        }
+        cursor.read = next;
+        let decoder = topic.decoder.get_or_insert_with(|| Decoder::new(self.store.rules.clone(), self.store.now()));
+        let before = decoder.batch().read.denials;
+        super::client::decode(decoder, message, &self.store.rules);
+        let found = decoder.batch().read.denials - before;
+        if found > 0 {
+            self.denials += found;
+            self.bytes += message.payload_len();
+        }
+        None
+    }
+
+    /// Starts a commit if one is due. It waits for the one in flight only when the batch is full.
+    pub fn step(&mut self) -> Result<()> {
+        let is_full = self.denials >= MOST_DENIALS || self.bytes >= MOST_BYTES;
+        if is_full || self.in_flight.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.land()?;
+            if is_full || self.last_began.elapsed() >= self.spacing {
+                self.send();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        self.land()?;
+        self.send();
+        self.land()
+    }
+
+    fn send(&mut self) {
+        let mut commit = Commit::default();
+        for (name, topic) in &mut self.topics {
+            let Some(decoder) = topic.decoder.take() else { continue };
+            commit.batches.push((InputName::topic(name), decoder.finish()));
+            for cursor in topic.cursors.values_mut().filter(|cursor| cursor.read != cursor.stored) {
+                cursor.sent = cursor.read;
+                commit.advances.push(Advance {
+                    reader: cursor.reader.clone(),
+                    partition: cursor.partition.clone(),
+                    from: cursor.stored.next_offset,
+                    to: cursor.read,
+                });
+            }
+        }
+        if commit.advances.is_empty() {
+            return;
+        }
+        let (store, began) = (self.store.clone(), Instant::now());
+        (self.denials, self.bytes, self.last_began) = (0, 0, began);
+        self.in_flight = Some(self.runtime.spawn(async move { store.commit(&commit).await.map(|_| began.elapsed()) }));
+    }
+
+    fn land(&mut self) -> Result<()> {
+        if let Some(commit) = self.in_flight.take() {
+            match self.runtime.block_on(commit).map_err(|panic| anyhow!(panic)).and_then(|outcome| Ok(outcome?)) {
+                Ok(took) => {
+                    self.spacing = (3 * took).clamp(SHORTEST_SPACING, LONGEST_SPACING);
+                    self.topics
+                        .values_mut()
+                        .flat_map(|topic| topic.cursors.values_mut())
+                        .for_each(|cursor| cursor.stored = cursor.sent);
+                }
+                Err(error) => self.fail(error),
+            }
+        }
+        self.failure.take().map_or(Ok(()), Err)
+    }
+}

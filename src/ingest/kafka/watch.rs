@@ -1,0 +1,110 @@
+//! Beside the read loop: whether the topics can be reached, and how far behind the reader is.
+
+use std::collections::BTreeMap;
+use std::sync::PoisonError;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use rdkafka::Offset;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+
+use super::Settings;
+use super::client::{self, REQUEST_TIMEOUT};
+use super::member::Member;
+use crate::store::offsets::{Lag, Partition};
+use crate::time::Time;
+
+const PERIOD: Duration = Duration::from_secs(2);
+const ROUNDS_BETWEEN_LISTINGS: u32 = 5;
+
+pub fn run(consumer: &BaseConsumer<Member>, settings: &Settings, is_over: &AtomicBool) {
+    let (mut targets, mut trouble, mut round) = (BTreeMap::new(), None, 0);
+    while !is_over.load(Ordering::Relaxed) {
+        if round % ROUNDS_BETWEEN_LISTINGS == 0 || trouble.is_some() {
+            let found = topics(consumer, settings).unwrap_or_else(|error| Some(format!("{error:#}")));
+            if let Some(error) = found.as_ref().filter(|_| found != trouble) {
+                tracing::warn!("{error}");
+            }
+            trouble = found;
+        }
+        if let Err(error) = lags(consumer, &mut targets) {
+            tracing::debug!("cannot measure the lag: {error:#}");
+        }
+        publish_offsets(consumer);
+        round += 1;
+        std::thread::park_timeout(PERIOD);
+    }
+}
+
+/// Notes the state of each wanted topic, and gives the first thing that is wrong.
+fn topics(consumer: &BaseConsumer<Member>, settings: &Settings) -> Result<Option<String>> {
+    let Member { store, runtime, complaint, .. } = &**consumer.context();
+    let metadata = consumer.fetch_metadata(None, REQUEST_TIMEOUT);
+    let mut states = Vec::new();
+    for wanted in &settings.topics {
+        let found = metadata.as_ref().map(|metadata| client::matching(wanted, metadata.topics()));
+        match found {
+            Ok(topics) if topics.is_empty() => {
+                states.push((wanted.clone(), Some(format!("Kafka has no topic {wanted} that this client may see"))))
+            }
+            Ok(topics) => {
+                states.extend(topics.iter().map(|topic| (topic.name().to_owned(), None)));
+                if wanted.starts_with('^') {
+                    runtime.block_on(store.forget_topic_pattern(wanted))?;
+                }
+            }
+            Err(error) => {
+                let reason = complaint
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .clone()
+                    .unwrap_or_else(|| error.to_string());
+                states.push((wanted.clone(), Some(format!("cannot reach Kafka at {}: {reason}", settings.brokers))));
+            }
+        }
+    }
+    states.sort();
+    states.dedup_by(|a, b| a.0 == b.0);
+    runtime.block_on(store.want_topics(&states, settings.denials_only))?;
+    Ok(states.into_iter().find_map(|(_, error)| error))
+}
+
+/// A busy partition is never read to its very end. It was caught up at a time once all that it
+/// held at that time is stored, so each has a target: its end, and when that was.
+fn lags(consumer: &BaseConsumer<Member>, targets: &mut BTreeMap<Partition, (i64, Time)>) -> Result<()> {
+    let member = consumer.context();
+    let (now, positions) = (member.store.now(), consumer.position()?.to_topic_map());
+    let cursors = member.pending().cursors();
+    let Some(reader) = cursors.first().map(|cursor| &cursor.reader) else { return Ok(()) };
+    let partitions = Vec::from_iter(cursors.iter().map(|cursor| cursor.partition.clone()));
+    let mut lags = Vec::new();
+    for (cursor, end) in cursors.iter().zip(client::edges(consumer, &partitions, Offset::End)?) {
+        let partition = cursor.partition.clone();
+        // Transaction markers take offsets but are never delivered. Only librdkafka's position passes them.
+        let done = match positions.get(&(partition.topic.clone(), partition.number)) {
+            Some(Offset::Offset(position)) if cursor.read == cursor.stored => cursor.stored.next_offset.max(*position),
+            _ => cursor.stored.next_offset,
+        };
+        if end < cursor.stored.next_offset {
+            member.pending().fail(anyhow!("{} now ends before its stored offset", partition.topic));
+        }
+        let target = targets.entry(partition.clone()).or_insert((end, now));
+        let caught_up_at = if done >= end { Some(now) } else { (done >= target.0).then_some(target.1) };
+        if caught_up_at.is_some() {
+            *target = (end, now);
+        }
+        lags.push(Lag { partition, records: (end - done).max(0), caught_up_at });
+    }
+    Ok(member.runtime.block_on(member.store.note_lags(reader, &lags))?)
+}
+
+/// Kafka's copy of the offsets is only for lag tools, so a failure is of no consequence.
+pub fn publish_offsets(consumer: &BaseConsumer<Member>) {
+    let cursors = consumer.context().pending().cursors();
+    let offsets =
+        client::list(cursors.iter().map(|cursor| (&cursor.partition, Offset::Offset(cursor.stored.next_offset))));
+    if let Some(offsets) = offsets.ok().filter(|offsets| offsets.count() > 0) {
+        consumer.commit(&offsets, CommitMode::Async).ok();
+    }
+}

@@ -1,0 +1,161 @@
+//! The same counting as the database's, in memory.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::batch::tally::Tally;
+use crate::batch::{Batch, Entry};
+use crate::decode::Rules;
+use crate::denial::Denial;
+use crate::denial::subject::SubjectKind;
+use crate::id::Id;
+use crate::operator::{self, Clues, Owners};
+use crate::pattern::activity::{Heard, Timeline};
+use crate::pattern::cap::Census;
+use crate::pattern::detail::Detail;
+use crate::pattern::restart::{self, Restarts, Signs};
+use crate::pattern::{Identity, Pattern, State};
+use crate::spans::Span;
+use crate::thresholds::Thresholds;
+use crate::time::SECOND;
+
+#[derive(Default)]
+struct Cluster {
+    heard: Heard,
+    signs: Signs,
+    tallies: HashMap<Id, Tally>,
+}
+
+pub struct Scan {
+    rules: Arc<Rules>,
+    seen: HashSet<u64>,
+    identities: HashMap<Id, Identity>,
+    census: Census,
+    clusters: BTreeMap<String, Cluster>,
+}
+
+/// A pattern with its details.
+pub struct Finding {
+    pub pattern: Pattern,
+    pub detail: Detail,
+}
+
+impl Scan {
+    pub fn new(rules: Arc<Rules>) -> Scan {
+        Scan {
+            rules,
+            seen: HashSet::default(),
+            identities: HashMap::default(),
+            census: Census::default(),
+            clusters: BTreeMap::new(),
+        }
+    }
+
+    /// Counts the denials that are new and wanted, and leaves only those in the batch.
+    pub fn add(&mut self, batch: &mut Batch, is_wanted: impl Fn(&Denial) -> bool) {
+        for (name, news) in &mut batch.clusters {
+            let mut cluster = self.clusters.remove(name).unwrap_or_default();
+            cluster.heard.merge(&news.heard);
+            news.denials.retain(|entry| {
+                let is_new = self.seen.insert(entry.key.hash);
+                if is_new && restart::is_sign(&entry.denial) {
+                    *cluster.signs.entry(entry.denial.time.floor(SECOND)).or_default() += 1;
+                }
+                is_new && is_wanted(&entry.denial)
+            });
+            for entry in &news.denials {
+                let tally =
+                    cluster.tallies.entry(self.admit(entry)).or_insert_with(|| Tally::starting_with(&entry.denial));
+                tally.add(&entry.denial, &self.rules.folds, &self.rules.limits);
+            }
+            self.clusters.insert(name.clone(), cluster);
+        }
+    }
+
+    fn admit(&mut self, entry: &Entry) -> Id {
+        if self.identities.contains_key(&entry.pattern) {
+            return entry.pattern;
+        }
+        let identity = self.census.admit(Identity::of(&entry.denial, &self.rules.folds), &self.rules.limits);
+        let id = identity.id();
+        self.identities.insert(id, identity);
+        id
+    }
+
+    pub fn denials(&self) -> i64 {
+        self.clusters.values().flat_map(|cluster| cluster.tallies.values()).map(|tally| tally.count).sum()
+    }
+
+    /// The most important first.
+    pub fn findings(&self, owners: &Owners, thresholds: &Thresholds) -> Vec<Finding> {
+        let mut findings = BTreeMap::<Id, Finding>::new();
+        for cluster in self.clusters.values() {
+            let restarts: Restarts = restart::moments(&cluster.signs, thresholds.restart_watches).collect();
+            for (id, tally) in &cluster.tallies {
+                let timeline = Timeline::new(&tally.times(), &restarts);
+                let recurring = timeline.recurring_at(thresholds).is_some();
+                let active =
+                    timeline.active_for(cluster.heard.last().unwrap_or_default(), &cluster.heard, thresholds).is_some();
+                let Finding { pattern, detail } =
+                    findings.entry(*id).or_insert_with(|| blank(*id, &self.identities[id], tally.seen));
+                pattern.count += tally.count;
+                pattern.cluster_count += 1;
+                pattern.failing_cluster_count += i64::from(recurring && active);
+                pattern.first_seen = pattern.first_seen.min(tally.seen.first);
+                pattern.last_seen = pattern.last_seen.max(tally.seen.last);
+                pattern.recurring |= recurring;
+                pattern.active |= active;
+                detail.merge(&tally.detail, &self.rules.limits);
+            }
+        }
+        let mut findings: Vec<Finding> = findings.into_values().collect();
+        describe(&mut findings, owners);
+        findings.sort_by_key(|finding| finding.pattern.rank());
+        findings
+    }
+}
+
+fn blank(id: Id, identity: &Identity, seen: Span) -> Finding {
+    let pattern = Pattern {
+        id,
+        summary: String::new(),
+        identity: identity.clone(),
+        subject_kind: SubjectKind::of(identity.subject.as_deref()),
+        operator: None,
+        operator_source: None,
+        team: None,
+        runbook: None,
+        count: 0,
+        cluster_count: 0,
+        failing_cluster_count: 0,
+        first_seen: seen.first,
+        last_seen: seen.last,
+        recurring: false,
+        active: false,
+        state: State::Open,
+    };
+    Finding { pattern, detail: Detail::default() }
+}
+
+/// Gives each pattern its sentence and its operator.
+fn describe(findings: &mut [Finding], owners: &Owners) {
+    let mut workloads = HashMap::<Option<String>, String>::default();
+    for Finding { pattern, detail } in findings.iter() {
+        if let Some(workload) = detail.pods.keys().map(|pod| operator::workload(pod)).min() {
+            let least = workloads.entry(pattern.identity.subject.clone()).or_insert_with(|| workload.to_owned());
+            *least = workload.min(least).to_owned();
+        }
+    }
+    for Finding { pattern, detail } in findings {
+        let only_namespace =
+            detail.namespace_range().filter(|(least, greatest)| least == greatest).map(|(only, _)| only);
+        pattern.summary = pattern.identity.sentence(only_namespace);
+        let clues = Clues { inventory: None, workload: workloads.get(&pattern.identity.subject).map(String::as_str) };
+        if let Some(owner) = pattern.identity.subject.as_deref().and_then(|subject| owners.resolve(subject, clues)) {
+            (pattern.operator, pattern.operator_source, pattern.team, pattern.runbook) =
+                (Some(owner.operator), Some(owner.source), owner.team, owner.runbook);
+        }
+    }
+}

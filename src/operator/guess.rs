@@ -1,0 +1,62 @@
+//! Guesses an operator's name from an account, its namespace and its pods.
+
+use crate::denial::subject::ServiceAccount;
+
+/// Account names that say nothing about what runs under them.
+const PLAIN_ACCOUNTS: &[&str] = &[
+    "default",
+    "operator",
+    "controller",
+    "controller-manager",
+    "manager",
+    "admin",
+    "agent",
+    "server",
+    "webhook",
+    "builder",
+    "deployer",
+];
+const ROLE_SUFFIXES: &[&str] = &["-service-account", "-serviceaccount", "-sa", "-controller-manager", "-manager"];
+
+pub fn operator(account: ServiceAccount<'_>, workload: Option<&str>) -> String {
+    let telling = [Some(account.name), workload].into_iter().flatten().find(|name| !PLAIN_ACCOUNTS.contains(name));
+    match telling {
+        Some(name) => ROLE_SUFFIXES.iter().fold(name, |name, suffix| without(name, suffix)).to_owned(),
+        None if account.namespace == "kube-system" => account.namespace.to_owned(),
+        None => without(account.namespace, "-system").to_owned(),
+    }
+}
+
+fn without<'a>(name: &'a str, suffix: &str) -> &'a str {
+    name.strip_suffix(suffix).filter(|rest| !rest.is_empty()).unwrap_or(name)
+}
+
+/// A pod's name without the endings that its controllers generated.
+pub fn workload(pod: &str) -> &str {
+    // Kubernetes draws its random endings from consonants and digits.
+    let is_generated = |part: &str| {
+        part.bytes().all(|byte| byte.is_ascii_digit())
+            || ((5..=10).contains(&part.len())
+                && part.bytes().all(|byte| b"bcdfghjklmnpqrstvwxz0123456789".contains(&byte)))
+    };
+    (0..2).fold(pod, |name, _| {
+        name.rsplit_once('-')
+            .filter(|(rest, part)| !rest.is_empty() && is_generated(part))
+            .map_or(name, |(rest, _)| rest)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_most_telling_name_is_taken() {
+        let guess =
+            |namespace, name, pod: Option<&str>| operator(ServiceAccount { namespace, name }, pod.map(workload));
+        assert_eq!(guess("x", "memcached-operator-controller-manager", None), "memcached-operator");
+        assert_eq!(guess("shop", "default", Some("billing-7d5c9f8b6d-q4w8z")), "billing");
+        assert_eq!(guess("shop", "default", Some("db-0")), "db");
+        assert_eq!(guess("capi-system", "controller-manager", Some("controller-manager-7d5c9f8b6d-q4w8z")), "capi");
+    }
+}

@@ -1,0 +1,162 @@
+//! What happens in the simulated fleet: five real kinds of failure, two rollouts, and everyday noise.
+
+use std::time::Duration;
+
+use super::Moment;
+use crate::time::{DAY, HOUR, MINUTE, SECOND};
+
+/// A request that is made again and again. In its strings, `{}` stands for a generated suffix.
+pub struct Habit {
+    /// A service account as `namespace:name`, or a user.
+    pub who: &'static str,
+    pub verb: &'static str,
+    /// `resource.group`, or a path.
+    pub what: &'static str,
+    pub namespace: &'static str,
+    pub name: &'static str,
+    pub outcome: Outcome,
+    pub every: Duration,
+    pub burst: u32,
+    pub when: fn(Moment<'_>) -> bool,
+    /// The program's name and version in its user agent.
+    pub agent: fn(Moment<'_>) -> (&'static str, &'static str),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Allowed,
+    /// By the authorizer.
+    Forbidden,
+    /// After the authorizer, for this reason.
+    Refused(&'static str),
+    /// An allowed write of a Kubernetes Event with this message.
+    Reports(&'static str),
+}
+
+/// An operator, its namespace, and its team.
+pub const TEAMS: &[(&str, &str, &str)] = &[
+    ("hive", "hive", "provisioning"),
+    ("local-storage-operator", "local-storage", "storage"),
+    ("vertical-pod-autoscaler", "openshift-vertical-pod-autoscaler", "autoscaling"),
+    ("velero", "velero", "storage"),
+];
+
+impl Moment<'_> {
+    /// Whether a rollout that began `ago`, with `between` one wave and the next, has reached this cluster.
+    fn has(self, ago: Duration, between: Duration) -> bool {
+        self.time >= self.present - ago + between * self.cluster.wave + MINUTE * (self.cluster.number % 3)
+    }
+
+    /// The platform's rollout began nine days ago, and has yet to reach its last wave.
+    fn has_new_platform(self) -> bool {
+        self.has(DAY * 9, HOUR * 56)
+    }
+
+    /// The autoscaler's rollout is under way, and goes on while the demo runs.
+    fn has_new_autoscaler(self) -> bool {
+        self.has(MINUTE * 48, MINUTE * 25)
+    }
+
+    fn has_new_storage(self) -> bool {
+        self.has(DAY * 16, HOUR * 20)
+    }
+
+    fn has_storage_fix(self) -> bool {
+        self.has(DAY * 6, HOUR * 44)
+    }
+
+    fn kubernetes(self) -> &'static str {
+        if self.has_new_platform() { "1.33.5" } else { "1.32.9" }
+    }
+
+    fn storage_agent(self) -> (&'static str, &'static str) {
+        let version = match (self.has_new_storage(), self.has_storage_fix()) {
+            (_, true) => "4.20.1",
+            (true, false) => "4.20.0",
+            (false, false) => "4.19.3",
+        };
+        ("local-storage-operator", version)
+    }
+
+    fn autoscaler_agent(self) -> (&'static str, &'static str) {
+        ("vpa-updater", if self.has_new_autoscaler() { "1.5.0" } else { "1.4.2" })
+    }
+
+    /// Whether something that happens on about one day in `days` happens today.
+    fn is_lucky_day(self, days: i64) -> bool {
+        (self.time.index(DAY) * 7 + i64::from(self.cluster.number) * 3) % days == 0
+    }
+}
+
+const fn minutes(count: u64) -> Duration {
+    Duration::from_secs(60 * count)
+}
+
+const USUAL: Habit = Habit {
+    who: "",
+    verb: "list",
+    what: "",
+    namespace: "",
+    name: "",
+    outcome: Outcome::Forbidden,
+    every: minutes(4),
+    burst: 1,
+    when: |_| true,
+    agent: |_| ("manager", "0.0.0"),
+};
+
+const VPA: &str = "openshift-vertical-pod-autoscaler:vpa-updater";
+const STORAGE: &str = "local-storage:local-storage-operator";
+const LEASES: &str = "leases.coordination.k8s.io";
+const ESCALATION: &str = r#"user "system:serviceaccount:local-storage:local-storage-operator" (groups=["system:serviceaccounts" "system:serviceaccounts:local-storage" "system:authenticated"]) is attempting to grant RBAC permissions not currently held:
+{APIGroups:["events.k8s.io"], Resources:["events"], Verbs:["create" "patch" "update"]}"#;
+const FIREWALL: &str = "Error syncing load balancer: failed to ensure load balancer: error getting load balancer's firewall: googleapi: Error 403: Required 'compute.firewalls.get' permission for 'projects/shared-vpc-host/global/firewalls/k8s-fw-router', forbidden";
+
+const fn hive(what: &'static str) -> Habit {
+    Habit { who: "hive:hiveadmission", what, every: minutes(3), when: |at| at.cluster.number % 3 == 0, ..USUAL }
+}
+
+/// Some clusters restart their apiservers daily, and for a second each refuses everyone.
+const fn restart_noise(who: &'static str, what: &'static str, burst: u32) -> Habit {
+    Habit {
+        who,
+        verb: "watch",
+        what,
+        every: DAY,
+        burst,
+        when: |at| at.cluster.number % 2 == 1,
+        agent: |at| ("kube-controller-manager", at.kubernetes()),
+        ..USUAL
+    }
+}
+
+#[rustfmt::skip]
+pub const HABITS: &[Habit] = &[
+    // Allowed requests, which show that a cluster is alive and what it runs.
+    Habit { who: "system:apiserver", verb: "get", what: "endpoints", namespace: "default", name: "kubernetes", outcome: Outcome::Allowed, agent: |at| ("kube-apiserver", at.kubernetes()), ..USUAL },
+    Habit { who: "system:kube-scheduler", verb: "update", what: LEASES, namespace: "kube-system", name: "kube-scheduler", outcome: Outcome::Allowed, every: SECOND.saturating_mul(10), when: |at| at.time + HOUR > at.present, agent: |at| ("kube-scheduler", at.kubernetes()), ..USUAL },
+    Habit { who: VPA, what: "verticalpodautoscalers.autoscaling.k8s.io", outcome: Outcome::Allowed, every: minutes(30), agent: |at| at.autoscaler_agent(), ..USUAL },
+    Habit { who: STORAGE, what: "localvolumes.local.storage.openshift.io", outcome: Outcome::Allowed, every: minutes(30), when: |at| at.cluster.cloud != "azure", agent: |at| at.storage_agent(), ..USUAL },
+
+    // The five failures.
+    Habit { who: "kube-system:cloud-provider", verb: "create", what: "events", namespace: "openshift-ingress", every: minutes(5), when: |at| at.has_new_platform(), agent: |at| ("cloud-controller-manager", at.kubernetes()), ..USUAL },
+    Habit { who: STORAGE, verb: "create", what: "clusterrolebindings.rbac.authorization.k8s.io", name: "local-storage-provisioner-pv-binding", outcome: Outcome::Refused(ESCALATION), every: minutes(17), when: |at| at.cluster.cloud != "azure" && at.has_new_storage() && !at.has_storage_fix(), agent: |at| at.storage_agent(), ..USUAL },
+    hive("flowschemas.flowcontrol.apiserver.k8s.io"),
+    hive("prioritylevelconfigurations.flowcontrol.apiserver.k8s.io"),
+    Habit { who: "kube-system:service-controller", verb: "create", what: "events", namespace: "openshift-ingress", name: "router-default.{}", outcome: Outcome::Reports(FIREWALL), every: minutes(5), when: |at| at.cluster.cloud == "gcp" && at.cluster.env == "prod", agent: |at| ("cloud-controller-manager", at.kubernetes()), ..USUAL },
+    Habit { who: VPA, verb: "get", what: LEASES, namespace: "kube-system", name: "vpa-admission-controller", every: SECOND.saturating_mul(40), when: |at| at.has_new_autoscaler(), agent: |at| at.autoscaler_agent(), ..USUAL },
+
+    // A nightly job, whose denial may well be the system working as meant.
+    Habit { who: "velero:velero", what: "secrets", namespace: "payments", every: DAY, when: |at| at.cluster.number % 8 == 5, ..USUAL },
+
+    // Noise.
+    restart_noise("system:kube-controller-manager", "pods", 10),
+    restart_noise("system:kube-controller-manager", "deployments.apps", 10),
+    restart_noise("system:kube-scheduler", "nodes", 8),
+    restart_noise("cert-manager:cert-manager", "certificates.cert-manager.io", 2),
+    Habit { who: "system:anonymous", verb: "get", what: "/", every: minutes(190), when: |at| at.cluster.env == "prod", agent: |_| ("curl", "8.5.0"), ..USUAL },
+    Habit { who: "system:node:worker-{}", verb: "get", what: "secrets", namespace: "shop", name: "registry-pull", every: minutes(410), when: |at| at.is_lucky_day(5), agent: |at| ("kubelet", at.kubernetes()), ..USUAL },
+    Habit { who: "developer@example.com", what: "pods", namespace: "kube-system", every: minutes(700), when: |at| at.is_lucky_day(11), agent: |_| ("kubectl", "1.33.1"), ..USUAL },
+    Habit { who: "kube-system:root-ca-cert-publisher", verb: "create", what: "configmaps", namespace: "ci-{}", name: "kube-root-ca.crt", outcome: Outcome::Refused("unable to create new content in namespace ci-{} because it is being terminated"), every: minutes(170), when: |at| at.cluster.env == "staging", ..USUAL },
+    Habit { who: "kube-system:replicaset-controller", verb: "create", what: "pods", namespace: "analytics", name: "report-{}", outcome: Outcome::Refused("exceeded quota: compute, requested: requests.cpu=4, used: requests.cpu=30, limited: requests.cpu=32"), every: minutes(16), when: |at| at.is_lucky_day(23), ..USUAL },
+];

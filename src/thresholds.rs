@@ -1,0 +1,39 @@
+//! The `[thresholds]` of the configuration: what the words recurring, active and silent mean.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::time::{DAY, MINUTE};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Thresholds {
+    pub recurring_minutes: u32,
+    pub recurring_days: u32,
+    #[serde(with = "humantime_serde")]
+    pub recurring_gap: Duration,
+    pub active_gaps: u32,
+    #[serde(with = "humantime_serde")]
+    pub active_at_least: Duration,
+    pub restart_watches: u32,
+    #[serde(with = "humantime_serde")]
+    pub silent_after: Duration,
+    #[serde(with = "humantime_serde")]
+    pub retire_after: Duration,
+}
+
+impl Default for Thresholds {
+    fn default() -> Thresholds {
+        Thresholds {
+            recurring_minutes: 5,
+            recurring_days: 3,
+            recurring_gap: 2 * DAY,
+            active_gaps: 3,
+            active_at_least: 5 * MINUTE,
+            restart_watches: 10,
+            silent_after: 15 * MINUTE,
+            retire_after: 30 * DAY,
+        }
+    }
+}

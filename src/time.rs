@@ -1,0 +1,137 @@
+//! Instants, and the clock that tests can control.
+
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+pub const SECOND: Duration = Duration::from_secs(1);
+pub const MINUTE: Duration = Duration::from_secs(60);
+pub const HOUR: Duration = Duration::from_secs(3600);
+pub const DAY: Duration = Duration::from_secs(86_400);
+
+/// Microseconds since 1970, in UTC: the precision of both audit events and PostgreSQL.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
+#[schema(value_type = String, format = DateTime)]
+pub struct Time(i64);
+
+impl Time {
+    pub const MIN: Time = Time(0);
+    /// The last day of the year 9999, so that every `Time` can be written in RFC 3339.
+    pub const MAX: Time = Time(253_402_214_400_000_000);
+
+    pub fn now() -> Time {
+        Utc::now().into()
+    }
+
+    pub fn from_micros(micros: i64) -> Time {
+        Time(micros.clamp(Time::MIN.0, Time::MAX.0))
+    }
+
+    pub fn micros(self) -> i64 {
+        self.0
+    }
+
+    /// How many whole `unit`s have passed since 1970.
+    pub fn index(self, unit: Duration) -> i64 {
+        self.0 / micros(unit)
+    }
+
+    pub fn floor(self, unit: Duration) -> Time {
+        Time(self.index(unit) * micros(unit))
+    }
+
+    pub fn ceil(self, unit: Duration) -> Time {
+        if self.floor(unit) == self { self } else { self.floor(unit) + unit }
+    }
+
+    /// Zero when `earlier` is in fact later.
+    pub fn since(self, earlier: Time) -> Duration {
+        Duration::from_micros(u64::try_from(self.0 - earlier.0).unwrap_or(0))
+    }
+
+    pub fn utc(self) -> DateTime<Utc> {
+        DateTime::from_timestamp_micros(self.0).unwrap_or_default()
+    }
+}
+
+fn micros(duration: Duration) -> i64 {
+    i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)
+}
+
+impl From<DateTime<Utc>> for Time {
+    fn from(time: DateTime<Utc>) -> Time {
+        Time::from_micros(time.timestamp_micros())
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Time;
+    fn add(self, duration: Duration) -> Time {
+        Time::from_micros(self.0.saturating_add(micros(duration)))
+    }
+}
+
+impl Sub<Duration> for Time {
+    type Output = Time;
+    fn sub(self, duration: Duration) -> Time {
+        Time::from_micros(self.0.saturating_sub(micros(duration)))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("expected a time in RFC 3339, such as 2026-01-31T08:00:00Z")]
+pub struct BadTime;
+
+impl FromStr for Time {
+    type Err = BadTime;
+    fn from_str(text: &str) -> Result<Time, BadTime> {
+        DateTime::parse_from_rfc3339(text).map(|time| Time::from_micros(time.timestamp_micros())).map_err(|_| BadTime)
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.utc().to_rfc3339_opts(SecondsFormat::AutoSi, true))
+    }
+}
+
+impl fmt::Debug for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Time, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+/// Where services get the present from.
+#[derive(Clone)]
+pub struct Clock(Arc<dyn Fn() -> Time + Send + Sync>);
+
+impl Clock {
+    pub fn new(read: impl Fn() -> Time + Send + Sync + 'static) -> Clock {
+        Clock(Arc::new(read))
+    }
+
+    pub fn system() -> Clock {
+        Clock::new(Time::now)
+    }
+
+    pub fn now(&self) -> Time {
+        (self.0)()
+    }
+}

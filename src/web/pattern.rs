@@ -1,0 +1,29 @@
+//! The page of one pattern.
+
+use askama::Template;
+use axum::extract::State;
+use axum::response::Response;
+
+use super::frame::Frame;
+use crate::api::App;
+use crate::api::params::{Params, Segment};
+use crate::store::pattern_detail::PatternDetail;
+use crate::words::{counted, number};
+
+#[derive(Template)]
+#[template(path = "pattern.html")]
+struct PatternPage<'a> {
+    frame: &'a Frame,
+    detail: PatternDetail,
+}
+
+pub async fn page(State(app): State<App>, frame: Frame, id: Segment, mut params: Params) -> Response {
+    let page = async {
+        let filter = params.filter()?.of_pattern(id.id("pattern")?);
+        Ok(PatternPage {
+            frame: &frame,
+            detail: app.store.pattern(&filter).await?.ok_or_else(|| id.unknown("pattern"))?,
+        })
+    };
+    frame.show(page.await)
+}

@@ -1,0 +1,44 @@
+//! Numbers, times and outside text, written for people.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+/// `1,234,567`
+pub fn number(count: impl Display) -> String {
+    let digits = count.to_string();
+    let groups: Vec<&str> = digits.as_bytes().rchunks(3).rev().filter_map(|group| str::from_utf8(group).ok()).collect();
+    groups.join(",")
+}
+
+/// `1 file`, `2 files`. An irregular `noun` gives both forms: `entry|entries`.
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let count = number(count);
+    match (noun.split_once('|'), count == "1") {
+        (Some((one, _)), true) => format!("{count} {one}"),
+        (Some((_, many)), false) => format!("{count} {many}"),
+        (None, is_one) => format!("{count} {noun}{}", if is_one { "" } else { "s" }),
+    }
+}
+
+/// In the largest unit that fits twice, rounded down: `90 minutes`, `3 days`.
+pub fn duration(duration: Duration) -> String {
+    let units = [(2 * 86_400, 86_400, "day"), (2 * 3600, 3600, "hour"), (60, 60, "minute")];
+    let (_, size, unit) = units.into_iter().find(|(from, ..)| duration.as_secs() >= *from).unwrap_or((0, 1, "second"));
+    counted(duration.as_secs() / size, unit)
+}
+
+/// Outside text on one line, with nothing that a terminal or an editor would act on.
+pub fn printable(text: &str) -> String {
+    let is_unsafe = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    };
+    text.chars().fold(String::new(), |mut line, c| {
+        if is_unsafe(c) {
+            line.extend(c.escape_default())
+        } else {
+            line.push(c)
+        }
+        line
+    })
+}

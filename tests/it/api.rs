@@ -1,0 +1,159 @@
+//! The lists and their filters, on imported events.
+
+use serde_json::json;
+
+use crate::harness::events::{denied, heartbeat};
+use crate::harness::{Server, database, denywatch, file, folder, run};
+
+const HOUR: i64 = 3600;
+
+pub fn import(database: &str, cluster: &str, events: &[String]) {
+    run(&["import", "--database-url", database, "--cluster", cluster, &file("audit.log", events.join("\n"))]).ok();
+}
+
+/// `shop:web` lists pods every ten minutes for 30 hours on east, and for 2 on west.
+fn fleet() -> Server {
+    let database = database();
+    let listing = |hours: i64| {
+        (0..hours * 6).map(|round| {
+            denied("shop:web", if round % 2 == 0 { "list pods red" } else { "list pods blue" }, round * 600)
+        })
+    };
+    import(&database, "east", &listing(30).chain([denied("system:anonymous", "get nodes", 5)]).collect::<Vec<_>>());
+    let quiet = (0..9 * 60).map(|minute| heartbeat("1.30.0", minute * 60));
+    import(
+        &database,
+        "west",
+        &listing(2).chain(quiet).chain([denied("db:backup", "get secrets db key", 7)]).collect::<Vec<_>>(),
+    );
+    import(&database, "idle", &[heartbeat("1.30.0", 0)]);
+    Server::start(
+        &database,
+        &["--config", &file("c.toml", "[[operators]]\nname = 'shop'\nsubjects = ['*:shop:*']\nteam = 'sales'")],
+    )
+}
+
+#[test]
+fn counts_respect_the_filters() {
+    let server = fleet();
+    for (query, counts) in [
+        ("", vec![192, 1, 1]),
+        ("cluster=west", vec![12, 1]),
+        ("namespace=red", vec![96]),
+        ("operator=shop&namespace=blue&cluster=west", vec![6]),
+        ("subject=db:backup", vec![1]),
+        ("recurring=true", vec![192]),
+        ("active=true&cluster=west", vec![]),
+        ("q=WEB+pods", vec![192]),
+        ("q=%25", vec![]),
+        ("cause=rbac&verb=get&resource=nodes&state=open", vec![1]),
+        ("since=2025-03-03T01:30:00Z", vec![180]),
+        ("since=2025-03-03T22:00:00Z&until=2025-03-04T01:01:00Z", vec![24]),
+        ("until=2025-03-03T01:00:00Z&cluster=east", vec![6, 1]),
+        ("since=2025-03-04T03:00:00Z&namespace=red", vec![18]),
+    ] {
+        let found: Vec<u64> = server
+            .items(&format!("/patterns?{query}"))
+            .iter()
+            .map(|pattern| pattern["count"].as_u64().unwrap())
+            .collect();
+        assert_eq!(found, counts, "{query}");
+        let on_clusters: u64 = server.counts(&format!("/clusters?{query}")).iter().map(|(_, count)| count).sum();
+        assert_eq!(on_clusters, counts.iter().sum::<u64>(), "{query}");
+    }
+    let reply = server.get("/patterns?since=2025-03-03T22:10:00Z&until=2025-03-04T01:01:00Z");
+    assert_eq!(
+        [&reply["since"], &reply["until"], &reply["items"][0]["cluster_count"]],
+        [&json!("2025-03-03T22:00:00Z"), &json!("2025-03-04T02:00:00Z"), &json!(1)]
+    );
+
+    let named =
+        |pairs: &[(&str, u64)]| pairs.iter().map(|(name, count)| (name.to_string(), *count)).collect::<Vec<_>>();
+    assert_eq!(server.counts("/operators"), named(&[("backup", 1), ("shop", 192)]));
+    assert_eq!(server.counts("/service-accounts?cluster=east"), named(&[("system:serviceaccount:shop:web", 180)]));
+    assert_eq!(server.counts("/clusters"), named(&[("east", 181), ("idle", 0), ("west", 13)]));
+}
+
+#[test]
+fn a_pattern_has_its_details_and_its_page() {
+    let server = fleet();
+    let id = server.items("/patterns")[0]["id"].as_str().unwrap().to_owned();
+    let pattern = server.get(&format!("/patterns/{id}"));
+    assert_eq!(
+        [&pattern["team"], &pattern["scope"], &pattern["subresource"]],
+        [&json!("sales"), &json!("other_namespace"), &json!(null)]
+    );
+    assert_eq!(pattern["namespaces"], json!([{"name": "blue", "count": 96}, {"name": "red", "count": 96}]));
+    assert_eq!([&pattern["clusters"][0]["active"], &pattern["clusters"][1]["active"]], [true, false]);
+    assert_eq!(pattern["history"][0], json!({"time": "2025-03-03T00:00:00Z", "count": 12}));
+    assert_eq!(
+        pattern["samples"][0]["time"],
+        crate::harness::events::time(29 * HOUR).to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+    );
+    for path in ["/".to_owned(), format!("/patterns/{id}")] {
+        let (status, page) = server.fetch(&path);
+        assert!(status == 200 && page.contains("web cannot list pods in several namespaces"), "{page}");
+    }
+}
+
+#[test]
+fn cursors_walk_every_order_and_bad_parameters_are_named() {
+    let server = fleet();
+    for list in ["patterns", "operators", "clusters"] {
+        for sort in ["rank", "count", "cluster_count", "last_seen", "first_seen", "name"] {
+            let (mut walked, mut cursor) = (Vec::new(), Some(String::new()));
+            while let Some(after) = cursor {
+                let page = server.get(&format!("/{list}?sort={sort}&limit=1{after}"));
+                walked.push(page["items"][0].clone());
+                cursor = page["next_cursor"].as_str().map(|next| format!("&cursor={next}"));
+            }
+            assert_eq!(walked, server.items(&format!("/{list}?sort={sort}")));
+        }
+    }
+    for query in [
+        "colour=red",
+        "limit=0",
+        "limit=1001",
+        "cause=bad",
+        "since=yesterday",
+        "cursor=x",
+        "active=maybe",
+        "selector==",
+        "q=%00",
+        "sort=best",
+        "verb=a&verb=b",
+    ] {
+        let (status, text) = server.fetch(&format!("/api/v1/patterns?{query}"));
+        assert!(status == 400 && text.contains(query.split('=').next().unwrap()), "{query}: {text}");
+    }
+    assert_eq!([server.fetch("/api/v1/patterns/0000000000000000").0, server.fetch("/api/v1/nothing").0], [404, 404]);
+}
+
+#[test]
+fn a_data_folder_is_shared_and_outlives_a_kill() {
+    let (data, log) = (folder().join("data").display().to_string(), file("a.log", denied("a:b", "get pods", 0)));
+    let serve = || Server::of(&mut denywatch(&["serve", "--data-dir", &data, "--listen", "127.0.0.1:0"]));
+    let server = serve();
+    assert!(run(&["import", "--data-dir", &data, &log]).ok().err.contains("Added 1 denial."));
+    assert_eq!(server.denials(), 1);
+    drop(server);
+    assert!(
+        run(&["import", "--data-dir", &data, &log]).ok().err.contains("Added 0 denials; 1 had been counted already.")
+    );
+    assert_eq!(serve().denials(), 1);
+}
+
+#[test]
+fn mistakes_in_the_settings_are_named_without_their_secrets() {
+    let nowhere = format!("postgres://me:hunter2@127.0.0.1:{}/db", crate::harness::free_port());
+    for (args, words) in [
+        (vec![], "--data-dir"),
+        (vec!["--database-url", &nowhere], "cannot connect"),
+        (vec!["--database-url", "mysql://me:hunter2@h/db"], "postgres://"),
+        (vec!["--kafka-brokers", "127.0.0.1:1"], "--kafka-topic"),
+        (vec!["--kafka-brokers", "127.0.0.1:1", "--kafka-topic", "t", "-X", "sasl.pasword=hunter2"], "sasl.pasword"),
+    ] {
+        let ran = run(&[&["serve", "--listen", "127.0.0.1:0"], &args[..]].concat());
+        assert!(ran.code == 2 && ran.err.contains(words) && !ran.err.contains("hunter2"), "{ran:?}");
+    }
+}

@@ -1,0 +1,166 @@
+//! The consumer, on a real broker.
+
+use nix::sys::signal::Signal;
+use sqlx::{Connection, PgConnection};
+
+use crate::harness::events::{denied, heartbeat};
+use crate::harness::kafka::SHARED;
+use crate::harness::{Server, block_on, database, eventually, file};
+
+pub fn denials(seconds: std::ops::Range<i64>) -> Vec<String> {
+    seconds.map(|second| denied(&format!("team:app-{}", second % 7), "list pods", second)).collect()
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn every_record_sent_twice_counts_once_in_every_codec() {
+    let topic = SHARED.topic("twice", 3);
+    let server = topic.consumer(&database(), &[]);
+    for (index, codec) in (0..).zip(["none", "gzip", "snappy", "lz4", "zstd"]) {
+        let records = denials(index * 200..(index + 1) * 200);
+        topic.send_with(&[("compression.codec", codec)], &[], &records);
+        topic.send(&Vec::from_iter(records.iter().rev()));
+    }
+    let status = server.after_reading(2000);
+    assert_eq!((&status["denials"], &status["inputs"][0]["duplicates"]), (&1000.into(), &1000.into()));
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_kill_in_the_middle_of_a_commit_loses_and_doubles_nothing() {
+    let (topic, database) = (SHARED.topic("kill", 3), database());
+    let server = topic.consumer(&database, &[]);
+    topic.send(&denials(0..500));
+    server.after_reading(500);
+
+    // The fleet's days are written near the end, so the commit stops with offsets and counts already changed.
+    let mut blocker = block_on(PgConnection::connect(&database)).unwrap();
+    block_on(sqlx::raw_sql("BEGIN; LOCK pattern_day").execute(&mut blocker)).unwrap();
+    topic.send(&denials(500..3000));
+    let waiting = "SELECT count(*) FROM pg_locks WHERE relation = 'pattern_day'::regclass AND NOT granted";
+    eventually("the commit to be under way", || {
+        (block_on(sqlx::query_scalar::<_, i64>(waiting).fetch_one(&mut blocker)).unwrap() > 0).then_some(())
+    });
+    drop(server);
+    block_on(blocker.close()).unwrap();
+
+    let status = topic.consumer(&database, &[]).after_reading(3000);
+    assert_eq!((&status["denials"], &status["inputs"][0]["events"]), (&3000.into(), &3000.into()));
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_replica_joins_and_leaves() {
+    for strategy in ["roundrobin", "cooperative-sticky"] {
+        let (topic, database, setting) =
+            (SHARED.topic("replicas", 4), database(), format!("-Xpartition.assignment.strategy={strategy}"));
+        let first = topic.consumer(&database, &[&setting]);
+        let mut sent = 0;
+        let mut send_more = || {
+            topic.send(&denials(sent..sent + 100));
+            sent += 100;
+        };
+        send_more();
+        first.after_reading(100);
+        let second = topic.consumer(&database, &[&setting]);
+        eventually("the partitions to be shared", || {
+            send_more();
+            second.log().contains("reading 2 partitions").then_some(())
+        });
+        send_more();
+        second.stop(Signal::SIGTERM);
+        send_more();
+        let status = first.after_reading(sent as usize);
+        // No record was read twice, so it is the offsets that were exact, and not only the identities.
+        assert_eq!((&status["denials"], &status["inputs"][0]["events"]), (&sent.into(), &sent.into()));
+    }
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn unreadable_records_are_listed_and_stop_nothing() {
+    let topic = SHARED.topic("bad", 1);
+    let wrong_type = denied("a:b", "get pods", 1).replace(r#""verb":"get""#, r#""verb":{"hunter2":1}"#);
+    let odd_name = denied("a:b", &format!("get pods x \0{}", "é".repeat(5000)), 2);
+    let records: [&[u8]; 6] = [
+        b"hunter2",
+        b"\xff\xfe\x00\x01",
+        br#"{"auditID":"x","verb":"#,
+        br#"{"other":"hunter2"}"#,
+        wrong_type.as_bytes(),
+        odd_name.as_bytes(),
+    ];
+    topic.send(&records);
+    let server = topic.consumer(&database(), &[]);
+    let status = server.after_reading(6);
+    assert_eq!((&status["denials"], &status["rejected"]), (&1.into(), &5.into()));
+    let listed = server.items("/rejected");
+    assert_eq!(listed[0]["position"], format!("{}, partition 0, offset 4", topic.name));
+    assert_eq!(listed[0]["reason"], "an audit event whose verb is repeated or has the wrong type");
+    assert!(!format!("{listed:?}{}", server.log()).contains("hunter2"));
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn clusters_are_named_by_rule_envelope_header_and_topic() {
+    let (plain, ruled) = (SHARED.create("names.plain", 1), SHARED.create("names.site-west", 1));
+    let with = |member: &str, second| format!("{{{member},{}", &denied("a:b", "get pods", second)[1..]);
+    let forwarded = r#""openshift":{"cluster_id":"from-envelope"}"#;
+    plain.send(&[denied("a:b", "get pods", 1), heartbeat("1.30.0", 1)]);
+    plain.send_with(
+        &[],
+        &[("cluster", "from-header")],
+        &[denied("a:b", "get pods", 2), with(forwarded, 3), with(r#""site":{"name":"from-field"}"#, 4)],
+    );
+    plain.send_with(&[], &[("x-site", "from-rule")], &[with(r#""site":{"name":"from-field"}"#, 5)]);
+    ruled.send(&[with(forwarded, 6)]);
+    let config = file(
+        "c.toml",
+        "[[cluster_rules]]\nheader = 'x-site'\n[[cluster_rules]]\nfield = 'site.name'\n[[cluster_rules]]\ntopic = 'site-(.*)'",
+    );
+    let server = Server::start(
+        &database(),
+        &[
+            "--kafka-brokers",
+            &SHARED.address,
+            "--kafka-topic",
+            r"^names\..*",
+            "--kafka-group",
+            "names",
+            "--config",
+            &config,
+        ],
+    );
+    server.after_reading(7);
+    let names = ["from-envelope", "from-field", "from-header", "from-rule", "names.plain", "west"];
+    assert_eq!(server.counts("/clusters"), names.map(|name| (name.to_owned(), 1)));
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_transactional_topic_is_seen_to_be_caught_up_under_the_new_group_protocol() {
+    let topic = SHARED.topic("transactions", 2);
+    topic.send_with(&[("transactional.id", &topic.name)], &[], &denials(0..10));
+    let args = [
+        "--kafka-brokers",
+        &SHARED.address,
+        "--kafka-topic",
+        &topic.name,
+        "--kafka-group",
+        &topic.name,
+        "-Xgroup.protocol=consumer",
+    ];
+    let server = Server::start(&database(), &args);
+    eventually("the lag to reach zero", || (server.get("/status")["inputs"][0]["lag"] == 0).then_some(()));
+    assert_eq!(server.denials(), 10);
+}
+
+#[test]
+fn a_broker_that_is_not_there_shows_in_the_status() {
+    let brokers = format!("127.0.0.1:{}", crate::harness::free_port());
+    let server = Server::start(&database(), &["--kafka-brokers", &brokers, "--kafka-topic", "audit"]);
+    let input = eventually("the input's state", || {
+        Some(server.get("/status")["inputs"][0].clone()).filter(|input| input["state"] == "unreachable")
+    });
+    assert!(input["error"].as_str().unwrap().contains("refused"), "{input}");
+}

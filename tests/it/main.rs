@@ -1,0 +1,9 @@
+//! Tests of the real binary, against real servers. Those that need more than PostgreSQL are ignored
+//! by plain `cargo test`; `make test` runs them all.
+
+mod api;
+mod demo;
+mod harness;
+mod kafka;
+mod scan;
+mod truth;

@@ -1,0 +1,43 @@
+//! `scan`, and `simulate` as its input.
+
+use crate::harness::events::{denied, heartbeat};
+use crate::harness::{Server, database, file, fixture, run};
+
+#[test]
+fn exit_codes_tell_denials_from_errors() {
+    let (dirty, clean) = (file("a.log", denied("a:b", "get pods", 0)), file("b.log", heartbeat("1.30.0", 0)));
+    let code = |args: &[&str]| run(&[&["scan"], args].concat()).code;
+    assert_eq!(
+        [code(&[&dirty]), code(&[&dirty, "--fail-on-denials"]), code(&[&clean, "--fail-on-denials"])],
+        [0, 1, 0]
+    );
+    assert_eq!(code(&[&dirty, "--fail-on-denials", "--subject", "a:other"]), 0);
+    assert_eq!(
+        [code(&["no-such-file"]), code(&[&file("empty.log", "")]), code(&[&file("other.json", r#"{"a":1}"#)])],
+        [2, 2, 2]
+    );
+}
+
+#[test]
+fn a_webhook_body_has_its_denials() {
+    assert_eq!(
+        run(&["scan", "-o", "denials", &fixture("apiserver/webhook-eventlist.json")]).ok().json_lines().len(),
+        4
+    );
+}
+
+#[test]
+fn scan_and_the_database_agree_on_a_simulated_fleet() {
+    let simulate = |seed| {
+        run(&["simulate", "--clusters", "6", "--history", "26h", "--until", "2025-03-03T00:00:00Z", "--seed", seed])
+            .ok()
+            .out
+    };
+    let events = simulate("7");
+    assert!(events == simulate("7") && events != simulate("8"));
+    let (log, database) = (file("fleet.log", events), database());
+    run(&["import", "--database-url", &database, &log]).ok();
+    let scanned = run(&["scan", "-o", "json", &log]).ok().json();
+    assert!(scanned["items"].as_array().unwrap().len() > 8);
+    assert_eq!(scanned["items"], Server::start(&database, &[]).get("/patterns")["items"]);
+}
