@@ -111,6 +111,18 @@ mod tests {
     }
 
     #[test]
+    fn the_documented_example_has_the_real_defaults_and_its_comments_are_valid() {
+        let example = include_str!("../docs/denywatch.toml");
+        let tables = |config: Config| format!("{:?}", (config.thresholds, config.limits));
+        assert_eq!(tables(Config::parse(example).unwrap()), tables(Config::default()));
+        let is_setting =
+            |line: &&str| line.starts_with('[') || line.split_once(" = ").is_some_and(|(key, _)| !key.contains(' '));
+        let uncommented: Vec<&str> =
+            example.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line)).collect();
+        assert_eq!(Config::parse(&uncommented.join("\n")).unwrap().cluster_rules.len(), 4);
+    }
+
+    #[test]
     fn errors_do_not_quote_values() {
         for text in
             ["database_url = \"postgres://u:hunter2@h/db", "database_url = [\"hunter2\"]", "kafka_topics = \"hunter2\""]

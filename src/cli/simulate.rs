@@ -33,6 +33,12 @@ pub struct Args {
     /// The same seed and end give the same events
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// For load: write exactly this many events, instead of the fleet's story
+    #[arg(long, value_name = "N", conflicts_with = "live")]
+    events: Option<u32>,
+    /// The percentage of those that are denials
+    #[arg(long, value_name = "PERCENT", default_value_t = 1, requires = "events", value_parser = clap::value_parser!(u8).range(..=100))]
+    denials: u8,
     /// How each event is wrapped [default: raw for Kafka, else openshift]
     #[arg(long, value_enum)]
     envelope: Option<Envelope>,
@@ -47,9 +53,11 @@ pub fn run(args: Args, config: Config) -> Result<()> {
     let until = args.until.unwrap_or_else(Time::now);
     let fleet = Fleet::new(args.clusters, args.seed, until);
     let (mut count, mut denials) = (0_u64, 0_u64);
-    let events = fleet
-        .all_events(until - args.history, until)
-        .inspect(|event| (count, denials) = (count + 1, denials + u64::from(event.is_denial())));
+    let events: Box<dyn Iterator<Item = Event<'_>>> = match args.events {
+        Some(count) => Box::new(fleet.load(count, f64::from(args.denials) / 100.0, until - args.history, until)),
+        None => Box::new(fleet.all_events(until - args.history, until)),
+    };
+    let events = events.inspect(|event| (count, denials) = (count + 1, denials + u64::from(event.is_denial())));
     let settings = if args.output.is_some() { None } else { args.kafka.settings(&config)? };
     match (settings, args.output.filter(|path| path.as_os_str() != "-")) {
         (Some(settings), _) => {

@@ -10,7 +10,7 @@ mod story;
 use std::time::Duration;
 
 pub use event::{Envelope, Event};
-use story::{HABITS, Habit};
+use story::{HABITS, Habit, Outcome};
 
 use crate::operator::Rule;
 use crate::time::{HOUR, Time};
@@ -80,6 +80,23 @@ impl Fleet {
                 self.clusters.iter().flat_map(|cluster| self.events(cluster, start, to.min(start + step))).collect();
             events.sort_by_key(|event| event.at.time);
             events
+        })
+    }
+
+    /// For load: exactly `count` events, evenly spread, of which `denials` is the share that is refused.
+    pub fn load(&self, count: u32, denials: f64, from: Time, to: Time) -> impl Iterator<Item = Event<'_>> {
+        let refused = HABITS
+            .iter()
+            .filter(|habit| habit.burst == 1 && matches!(habit.outcome, Outcome::Forbidden | Outcome::Refused(_)));
+        let kinds: [Vec<&Habit>; 2] =
+            [HABITS.iter().filter(|habit| habit.outcome == Outcome::Allowed).collect(), refused.collect()];
+        let mut rng = fastrand::Rng::with_seed(self.seed);
+        (0..count).map(move |index| {
+            let habits =
+                &kinds[usize::from((f64::from(index + 1) * denials).floor() > (f64::from(index) * denials).floor())];
+            let time = from + to.since(from).mul_f64(f64::from(index) / f64::from(count));
+            let at = Moment { cluster: &self.clusters[rng.usize(..self.clusters.len())], time, present: self.present };
+            Event { habit: habits[rng.usize(..habits.len())], at, luck: rng.u64(..) }
         })
     }
 

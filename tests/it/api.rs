@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::events::{denied, heartbeat};
+use crate::harness::events::{denied, heartbeat, restart};
 use crate::harness::{Server, database, denywatch, file, folder, run};
 
 const HOUR: i64 = 3600;
@@ -156,4 +156,14 @@ fn mistakes_in_the_settings_are_named_without_their_secrets() {
         let ran = run(&[&["serve", "--listen", "127.0.0.1:0"], &args[..]].concat());
         assert!(ran.code == 2 && ran.err.contains(words) && !ran.err.contains("hunter2"), "{ran:?}");
     }
+}
+
+#[test]
+fn daily_restarts_are_counted_and_never_recur() {
+    let database = database();
+    let day = |day: i64| restart(day * 24 * HOUR).into_iter().chain([denied("a:b", "watch pods", day * 24 * HOUR + 1)]);
+    import(&database, "east", &(0..6).flat_map(day).collect::<Vec<_>>());
+    let server = Server::start(&database, &[]);
+    assert_eq!(server.denials(), 6 * 26);
+    assert_eq!(server.items("/patterns?recurring=false&active=false").len(), 26);
 }

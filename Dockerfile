@@ -1,0 +1,12 @@
+FROM rust:1-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --release --locked
+
+FROM debian:bookworm-slim
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates && rm -rf /var/lib/apt/lists/*
+COPY --from=build /source/target/release/denywatch /usr/local/bin/denywatch
+USER 65532:65532
+EXPOSE 8403
+ENTRYPOINT ["denywatch"]
+CMD ["serve"]
