@@ -1,6 +1,6 @@
 //! denywatch beside what a team would use instead, on the same data and cores.
 
-#[expect(dead_code, reason = "the tests use the rest of it")]
+#[allow(dead_code, reason = "the tests use the rest of it")]
 #[path = "../../tests/it/harness/mod.rs"]
 mod harness;
 

@@ -27,8 +27,8 @@ pub struct Context<'a> {
     pub(super) place: Place<'a>,
     pub(super) cluster: &'a str,
     pub(super) name_source: NameSource,
-    /// No field of the record may rename the cluster.
-    pub(super) name_is_final: bool,
+    /// Only the cluster rules before this one may still rename the cluster.
+    pub(super) rule: usize,
     /// The envelope's time, for a record that has none of its own.
     pub(super) time: Option<Time>,
     pub(super) depth: u8,
@@ -42,7 +42,7 @@ impl<'a> Context<'a> {
             place,
             cluster: "default",
             name_source: NameSource::Default,
-            name_is_final: false,
+            rule: usize::MAX,
             time: None,
             depth: 0,
             part: 0,
@@ -52,7 +52,7 @@ impl<'a> Context<'a> {
     /// Takes the cluster's name from `source`, unless a better source has given one.
     pub fn named(self, name: Option<&'a str>, source: NameSource) -> Context<'a> {
         match name.map(str::trim) {
-            Some(cluster) if !cluster.is_empty() && source >= self.name_source && !self.name_is_final => {
+            Some(cluster) if !cluster.is_empty() && source >= self.name_source => {
                 Context { cluster, name_source: source, ..self }
             }
             _ => self,
@@ -62,13 +62,15 @@ impl<'a> Context<'a> {
     /// Names the cluster from a Kafka message's topic, headers and key.
     pub fn wrapped_in(self, message: &impl Wrapping<'a>, rules: &super::Rules) -> Context<'a> {
         match naming::by_wrapping(&rules.clusters, message) {
-            Some((name, may_be_overruled)) => {
-                Context { name_is_final: !may_be_overruled, ..self.named(Some(name), NameSource::Rule) }
-            }
+            Some((rule, name)) => self.ruled(rule, name),
             None => self
                 .named(Some(message.topic()), NameSource::Topic)
                 .named(message.header("cluster"), NameSource::Header),
         }
+    }
+
+    pub(super) fn ruled(self, rule: usize, name: &'a str) -> Context<'a> {
+        Context { rule, ..self.named(Some(name), NameSource::Rule) }
     }
 
     pub(super) fn part(self, index: usize) -> Context<'a> {

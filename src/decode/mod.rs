@@ -119,8 +119,8 @@ impl Decoder {
 
     /// Fails, having counted nothing, if `bytes` is not one JSON object.
     fn object(&mut self, bytes: &[u8], context: Context<'_>) -> serde_json::Result<()> {
-        let by_field = naming::by_field(&self.rules.clusters, bytes);
-        let context = context.named(by_field.as_deref(), crate::cluster::NameSource::Rule);
+        let by_field = naming::by_field(&self.rules.clusters, context.rule, bytes);
+        let context = by_field.as_ref().map_or(context, |(rule, name)| context.ruled(*rule, name));
         let id_at = glance::own_audit_id(bytes);
         if let Some(allowed) = id_at.and_then(|id_at| glance::allowed(bytes, id_at)) {
             self.allowed(&allowed, context);

@@ -48,8 +48,8 @@ pub trait Wrapping<'a> {
     fn header(&self, name: &str) -> Option<&'a str>;
 }
 
-/// The name that the rules give a message, and whether a field rule comes first and may overrule it.
-pub(super) fn by_wrapping<'a>(rules: &[ClusterRule], message: &impl Wrapping<'a>) -> Option<(&'a str, bool)> {
+/// The first rule that names a message, and that name.
+pub(super) fn by_wrapping<'a>(rules: &[ClusterRule], message: &impl Wrapping<'a>) -> Option<(usize, &'a str)> {
     rules.iter().enumerate().find_map(|(index, rule)| {
         let name = match rule {
             ClusterRule::Header(header) => message.header(header)?,
@@ -59,14 +59,13 @@ pub(super) fn by_wrapping<'a>(rules: &[ClusterRule], message: &impl Wrapping<'a>
             }
             ClusterRule::Field(_) => return None,
         };
-        (!name.trim().is_empty())
-            .then(|| (name, rules[..index].iter().any(|rule| matches!(rule, ClusterRule::Field(_)))))
+        (!name.trim().is_empty()).then_some((index, name))
     })
 }
 
-pub(super) fn by_field(rules: &[ClusterRule], bytes: &[u8]) -> Option<String> {
-    rules.iter().find_map(|rule| match rule {
-        ClusterRule::Field(path) => field(bytes, path),
+pub(super) fn by_field(rules: &[ClusterRule], before: usize, bytes: &[u8]) -> Option<(usize, String)> {
+    rules.iter().enumerate().take(before).find_map(|(index, rule)| match rule {
+        ClusterRule::Field(path) => Some((index, field(bytes, path)?)),
         _ => None,
     })
 }

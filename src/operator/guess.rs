@@ -16,7 +16,7 @@ const PLAIN_ACCOUNTS: &[&str] = &[
     "builder",
     "deployer",
 ];
-const ROLE_SUFFIXES: &[&str] = &["-service-account", "-serviceaccount", "-sa", "-controller-manager", "-manager"];
+const ROLE_SUFFIXES: &[&str] = &["-service-account", "-serviceaccount", "-sa", "-controller-manager"];
 
 pub fn operator(account: ServiceAccount<'_>, workload: Option<&str>) -> String {
     let telling = [Some(account.name), workload].into_iter().flatten().find(|name| !PLAIN_ACCOUNTS.contains(name));
@@ -57,6 +57,7 @@ mod tests {
         assert_eq!(guess("x", "memcached-operator-controller-manager", None), "memcached-operator");
         assert_eq!(guess("shop", "default", Some("billing-7d5c9f8b6d-q4w8z")), "billing");
         assert_eq!(guess("shop", "default", Some("db-0")), "db");
+        assert_eq!(guess("cert-manager", "cert-manager", None), "cert-manager");
         assert_eq!(guess("capi-system", "controller-manager", Some("controller-manager-7d5c9f8b6d-q4w8z")), "capi");
     }
 }

@@ -138,7 +138,7 @@ fn a_data_folder_is_shared_and_outlives_a_kill() {
     assert_eq!(server.denials(), 1);
     drop(server);
     assert!(
-        run(&["import", "--data-dir", &data, &log]).ok().err.contains("Added 0 denials; 1 had been counted already.")
+        run(&["import", "--data-dir", &data, &log]).ok().err.contains("Added 0 denials, and left out 1 duplicate.")
     );
     assert_eq!(serve().denials(), 1);
 }

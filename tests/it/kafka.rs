@@ -116,7 +116,7 @@ fn clusters_are_named_by_rule_envelope_header_and_topic() {
     ruled.send(&[with(forwarded, 6)]);
     let config = file(
         "c.toml",
-        "[[cluster_rules]]\nheader = 'x-site'\n[[cluster_rules]]\nfield = 'site.name'\n[[cluster_rules]]\ntopic = 'site-(.*)'",
+        "[[cluster_rules]]\nheader = 'x-site'\n[[cluster_rules]]\nfield = 'site.name'\n[[cluster_rules]]\ntopic = 'site-(.*)'\n[[cluster_rules]]\nfield = 'openshift.cluster_id'",
     );
     let server = Server::start(
         &database(),
@@ -163,4 +163,18 @@ fn a_broker_that_is_not_there_shows_in_the_status() {
         Some(server.get("/status")["inputs"][0].clone()).filter(|input| input["state"] == "unreachable")
     });
     assert!(input["error"].as_str().unwrap().contains("refused"), "{input}");
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn a_topic_that_is_re_created_and_refilled_at_once_is_read_from_its_start() {
+    let topic = SHARED.topic("recreated", 1);
+    topic.send(&denials(0..100));
+    let server = topic.consumer(&database(), &[]);
+    server.after_reading(100);
+    eventually("the watcher to have looked", || (server.get("/status")["inputs"][0]["lag"] == 0).then_some(()));
+    block_on(SHARED.admin().delete_topics(&[&topic.name], &rdkafka::admin::AdminOptions::new())).unwrap();
+    SHARED.create(&topic.name, 1).send(&denials(100..1000));
+    eventually("all the denials", || (server.denials() == 1000).then_some(()));
+    assert_eq!(server.get("/status")["inputs"][0]["gaps"], 1);
 }

@@ -185,7 +185,15 @@ impl Splitter {
 /// Where the damaged record that starts `rest` ends: with its line, or if it is pretty-printed, at
 /// the next object that is no deeper.
 fn next_record(rest: &[u8], indent: usize) -> Option<usize> {
-    let first_end = memchr(b'\n', rest)?;
+    let first_end = memchr(b'\n', rest);
+    // A writer that was killed leaves half a line, and the next one appends to it.
+    if let Some(next) = memchr::memmem::find(
+        &rest[1..first_end.unwrap_or(rest.len())],
+        br#"{"kind":"Event","apiVersion":"audit.k8s.io"#,
+    ) {
+        return Some(next + 1);
+    }
+    let first_end = first_end?;
     if rest[..first_end].trim_ascii_end().len() > 1 {
         return Some(first_end);
     }

@@ -142,13 +142,18 @@ pub fn edges<C: ConsumerContext>(
     partitions: &[Partition],
     edge: Offset,
 ) -> Result<Vec<i64>> {
-    if partitions.is_empty() {
+    offsets_at(consumer, &list(partitions.iter().map(|partition| (partition, edge)))?)
+}
+
+/// For each partition, the first offset whose timestamp is at least the one given as its offset. Past the last record it is `i64::MAX`.
+pub fn offsets_at<C: ConsumerContext>(consumer: &BaseConsumer<C>, times: &TopicPartitionList) -> Result<Vec<i64>> {
+    if times.count() == 0 {
         return Ok(Vec::new());
     }
-    let found =
-        consumer.offsets_for_times(list(partitions.iter().map(|partition| (partition, edge)))?, REQUEST_TIMEOUT)?;
+    let found = consumer.offsets_for_times(times.clone(), REQUEST_TIMEOUT)?;
     let offsets = found.elements().into_iter().map(|element| match (element.error(), element.offset()) {
         (Ok(()), Offset::Offset(offset)) => Ok(offset),
+        (Ok(()), Offset::End) => Ok(i64::MAX),
         (error, _) => Err(anyhow!("no offsets for {}, partition {}: {error:?}", element.topic(), element.partition())),
     });
     offsets.collect()

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, anyhow};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -23,6 +23,8 @@ pub struct Member {
     pending: Mutex<Pending>,
     /// What librdkafka last complained of, for the input's state.
     pub complaint: Mutex<Option<String>>,
+    /// Why records could not be fetched, since the watcher last looked.
+    pub fetch_error: Mutex<Option<String>>,
 }
 
 impl Member {
@@ -33,6 +35,7 @@ impl Member {
             store,
             runtime,
             complaint: Mutex::default(),
+            fetch_error: Mutex::default(),
         }
     }
 
@@ -41,9 +44,23 @@ impl Member {
     }
 
     pub fn read(&self, message: &BorrowedMessage<'_>) -> Result<()> {
-        let Some(stale) = self.pending().read(message) else { return Ok(()) };
-        self.skip_gap(stale, 0, "the topic was re-created")?;
-        bail!("{} was re-created", message.topic())
+        let is_same_topic = self.pending().read(message);
+        if is_same_topic {
+            Ok(())
+        } else {
+            self.start_over(&Partition { topic: message.topic().to_owned(), number: message.partition() })
+        }
+    }
+
+    /// Ends the session, so that the next reads a re-created partition from its start.
+    pub fn start_over(&self, partition: &Partition) -> Result<()> {
+        let mut pending = self.pending();
+        let moved = pending.flush().and_then(|()| {
+            let cursor = pending.cursors().into_iter().find(|cursor| cursor.partition == *partition);
+            cursor.map(|cursor| self.skip_gap(cursor, 0, "the topic was re-created")).transpose()
+        });
+        pending.fail(anyhow!("{} was re-created", partition.topic));
+        moved.map(drop)
     }
 
     pub fn step(&self) -> Result<()> {
@@ -56,12 +73,17 @@ impl Member {
 
     /// Finds where each partition is to be read from.
     fn take(&self, consumer: &BaseConsumer<Member>, partitions: &[Partition]) -> Result<TopicPartitionList> {
-        let kafka_cluster = consumer.client().fetch_cluster_id(REQUEST_TIMEOUT).unwrap_or_default();
+        let kafka_cluster =
+            consumer.client().fetch_cluster_id(REQUEST_TIMEOUT).context("the brokers did not give their cluster id")?;
         let reader = Arc::new(Reader { kafka_cluster, group: self.group.clone() });
-        let firsts = client::edges(consumer, partitions, rdkafka::Offset::Beginning)?;
+        // A partition without a leader must not hold up the others. A bad offset is still found when it is fetched.
+        let edges = |edge, unknown| {
+            client::edges(consumer, partitions, edge).unwrap_or_else(|_| vec![unknown; partitions.len()])
+        };
+        let firsts = edges(rdkafka::Offset::Beginning, 0);
         let stored = self.runtime.block_on(self.store.offsets(&reader, partitions, &firsts))?;
         // Asked for after the stored offsets, which the last owner may still have been moving.
-        let ends = client::edges(consumer, partitions, rdkafka::Offset::End)?;
+        let ends = edges(rdkafka::Offset::End, i64::MAX);
 
         let mut starts = Vec::new();
         for (index, partition) in partitions.iter().enumerate() {

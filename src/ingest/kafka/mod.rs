@@ -89,7 +89,13 @@ fn survive(member: &Member, error: &KafkaError) -> Result<()> {
             member.flush()?;
             bail!("an offset is no longer on the broker")
         }
-        _ => tracing::debug!("Kafka: {error}"),
+        // The watcher's listing of the topics reports these.
+        KafkaError::MessageConsumption(
+            RDKafkaErrorCode::BrokerTransportFailure
+            | RDKafkaErrorCode::AllBrokersDown
+            | RDKafkaErrorCode::UnknownTopicOrPartition,
+        ) => {}
+        _ => *super::files::locked(&member.fetch_error) = Some(error.to_string()),
     }
     Ok(())
 }

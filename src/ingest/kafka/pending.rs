@@ -100,13 +100,13 @@ impl Pending {
         self.failure.get_or_insert(error);
     }
 
-    /// Gives back the partition's cursor if the message shows that its offsets are no longer valid.
-    pub fn read(&mut self, message: &BorrowedMessage<'_>) -> Option<Cursor> {
-        let topic = self.topics.get_mut(message.topic())?;
-        let cursor = topic.cursors.get_mut(&message.partition())?;
+    /// Says false if the message shows that the partition's offsets are no longer valid.
+    pub fn read(&mut self, message: &BorrowedMessage<'_>) -> bool {
+        let Some(topic) = self.topics.get_mut(message.topic()) else { return true };
+        let Some(cursor) = topic.cursors.get_mut(&message.partition()) else { return true };
         let next = Offset { next_offset: message.offset() + 1, record_timestamp: message.timestamp().to_millis() };
         if next.next_offset <= cursor.read.next_offset {
-            return (next.next_offset == cursor.stored.next_offset && next != cursor.stored).then(|| cursor.clone());
+            return next.next_offset != cursor.stored.next_offset || next == cursor.stored;
         }
         cursor.read = next;
         let decoder = topic.decoder.get_or_insert_with(|| Decoder::new(self.store.rules.clone(), self.store.now()));
@@ -117,7 +117,7 @@ impl Pending {
             self.denials += found;
             self.bytes += message.payload_len();
         }
-        None
+        true
     }
 
     /// Starts a commit if one is due. It waits for the one in flight only when the batch is full.

@@ -1,7 +1,7 @@
 //! Beside the read loop: whether the topics can be reached, and how far behind the reader is.
 
 use std::collections::BTreeMap;
-use std::sync::PoisonError;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -12,6 +12,8 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use super::Settings;
 use super::client::{self, REQUEST_TIMEOUT};
 use super::member::Member;
+use super::pending::Cursor;
+use crate::ingest::files::locked;
 use crate::store::offsets::{Lag, Partition};
 use crate::time::Time;
 
@@ -19,7 +21,7 @@ const PERIOD: Duration = Duration::from_secs(2);
 const ROUNDS_BETWEEN_LISTINGS: u32 = 5;
 
 pub fn run(consumer: &BaseConsumer<Member>, settings: &Settings, is_over: &AtomicBool) {
-    let (mut targets, mut trouble, mut round) = (BTreeMap::new(), None, 0);
+    let (mut targets, mut landmarks, mut trouble, mut round) = (BTreeMap::new(), Vec::new(), None, 0);
     while !is_over.load(Ordering::Relaxed) {
         if round % ROUNDS_BETWEEN_LISTINGS == 0 || trouble.is_some() {
             let found = topics(consumer, settings).unwrap_or_else(|error| Some(format!("{error:#}")));
@@ -28,8 +30,8 @@ pub fn run(consumer: &BaseConsumer<Member>, settings: &Settings, is_over: &Atomi
             }
             trouble = found;
         }
-        if let Err(error) = lags(consumer, &mut targets) {
-            tracing::debug!("cannot measure the lag: {error:#}");
+        if let Err(error) = same_topics(consumer, &mut landmarks).and_then(|()| lags(consumer, &mut targets)) {
+            tracing::debug!("cannot look at the partitions: {error:#}");
         }
         publish_offsets(consumer);
         round += 1;
@@ -39,7 +41,8 @@ pub fn run(consumer: &BaseConsumer<Member>, settings: &Settings, is_over: &Atomi
 
 /// Notes the state of each wanted topic, and gives the first thing that is wrong.
 fn topics(consumer: &BaseConsumer<Member>, settings: &Settings) -> Result<Option<String>> {
-    let Member { store, runtime, complaint, .. } = &**consumer.context();
+    let Member { store, runtime, complaint, fetch_error, .. } = &**consumer.context();
+    let fetch_error = locked(fetch_error).take();
     let metadata = consumer.fetch_metadata(None, REQUEST_TIMEOUT);
     let mut states = Vec::new();
     for wanted in &settings.topics {
@@ -49,17 +52,13 @@ fn topics(consumer: &BaseConsumer<Member>, settings: &Settings) -> Result<Option
                 states.push((wanted.clone(), Some(format!("Kafka has no topic {wanted} that this client may see"))))
             }
             Ok(topics) => {
-                states.extend(topics.iter().map(|topic| (topic.name().to_owned(), None)));
+                states.extend(topics.iter().map(|topic| (topic.name().to_owned(), fetch_error.clone())));
                 if wanted.starts_with('^') {
                     runtime.block_on(store.forget_topic_pattern(wanted))?;
                 }
             }
             Err(error) => {
-                let reason = complaint
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .clone()
-                    .unwrap_or_else(|| error.to_string());
+                let reason = locked(complaint).clone().unwrap_or_else(|| error.to_string());
                 states.push((wanted.clone(), Some(format!("cannot reach Kafka at {}: {reason}", settings.brokers))));
             }
         }
@@ -68,6 +67,36 @@ fn topics(consumer: &BaseConsumer<Member>, settings: &Settings) -> Result<Option
     states.dedup_by(|a, b| a.0 == b.0);
     runtime.block_on(store.want_topics(&states, settings.denials_only))?;
     Ok(states.into_iter().find_map(|(_, error)| error))
+}
+
+/// A time, and the least offset that a later record can have.
+type Landmark = (Partition, Offset, i64);
+
+/// librdkafka reads on from its old offsets when a topic is re-created. In one log, the first record
+/// after a given time can only move forwards. If it has moved back, this is another log.
+fn same_topics(consumer: &BaseConsumer<Member>, landmarks: &mut Vec<Landmark>) -> Result<()> {
+    let cursors = consumer.context().pending().cursors();
+    let after_stored = |cursor: Cursor| {
+        Some((
+            cursor.partition,
+            Offset::Offset(cursor.stored.record_timestamp?.checked_add(1).filter(|time| *time > 0)?),
+            cursor.stored.next_offset,
+        ))
+    };
+    let look_up = |marks: &[Landmark]| {
+        client::offsets_at(consumer, &client::list(marks.iter().map(|(partition, time, _)| (partition, *time)))?)
+    };
+    let mut next: Vec<Landmark> = cursors.into_iter().filter_map(after_stored).collect();
+    landmarks.retain(|(partition, ..)| next.iter().any(|(held, ..)| held == partition));
+    let found = look_up(&next)?;
+    next.iter_mut().zip(found).for_each(|((.., least), found)| *least = found.min(*least));
+    for ((partition, _, least), found) in landmarks.iter().zip(look_up(landmarks)?) {
+        if found < *least {
+            consumer.context().start_over(partition)?;
+        }
+    }
+    *landmarks = next;
+    Ok(())
 }
 
 /// A busy partition is never read to its very end. It was caught up at a time once all that it

@@ -27,6 +27,7 @@ impl Server {
         let log = folder().join("log");
         let file = std::fs::File::create(&log).unwrap();
         let child = command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
+        #[expect(deprecated, reason = "it is the provider that sqlx brings")]
         rustls::crypto::ring::default_provider().install_default().ok();
         let client = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
         let mut server = Server { url: String::new(), child, log, client };
