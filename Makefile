@@ -1,19 +1,26 @@
-.PHONY: demo test lint kafka
+.PHONY: demo test lint kafka fuzz
 
 demo: ## Run the whole service on a simulated fleet
 	tools/install build postgres
 	cargo run --release --locked -- demo $(ARGS)
 
 test: ## Run every test, against real servers
-	tools/install build postgres kafka
-	cargo test --locked -- --include-ignored $(ARGS)
+	tools/install build postgres kafka kubernetes
+	tools/test $(ARGS)
 
 lint: ## Check the formatting, and run the linters
 	tools/install build lint
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	shellcheck .ci/run tools/install tools/kafka/run
+	shellcheck .ci/run tools/install tools/test tools/kafka/run
 
 kafka: ## Run the tests' Kafka broker on 127.0.0.1:9092
 	tools/install kafka
 	tools/kafka/run .cache/kafka-data 9092
+
+fuzz: ## Fuzz each parser for ten minutes. It needs cargo-fuzz
+	for target in message split log_entry; do \
+		mkdir -p fuzz/corpus/$$target && \
+		cargo fuzz run --sanitizer none --target-dir target $$target fuzz/corpus/$$target tests/fixtures -- \
+			-max_total_time=600 -max_len=8192 -timeout=10 || exit; \
+	done

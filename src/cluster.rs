@@ -9,6 +9,16 @@ use utoipa::ToSchema;
 
 pub type Labels = BTreeMap<String, String>;
 
+/// A name that a caller gives a cluster.
+pub fn checked_name(name: String) -> Result<String, String> {
+    let is_fit = (1..=253).contains(&name.len()) && name.trim() == name && !name.contains(char::is_control);
+    if is_fit {
+        Ok(name)
+    } else {
+        Err("a cluster's name has 1 to 253 bytes, no control characters, and no space at its ends".to_owned())
+    }
+}
+
 /// Where a cluster's name came from. A later one beats an earlier one.
 #[derive(
     Clone,

@@ -30,6 +30,7 @@ pub struct Config {
     pub denials_only: bool,
     pub fold_namespaces: Folds,
     pub cluster_rules: Vec<ClusterRule>,
+    pub event_fields: Vec<String>,
     pub operators: Vec<operator::Rule>,
     pub thresholds: Thresholds,
     pub limits: Limits,
@@ -77,6 +78,7 @@ impl Config {
     pub fn rules(&self) -> Arc<Rules> {
         Arc::new(Rules {
             clusters: self.cluster_rules.clone(),
+            event_fields: self.event_fields.clone(),
             folds: self.fold_namespaces.clone(),
             limits: self.limits.clone(),
         })

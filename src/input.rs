@@ -30,6 +30,10 @@ impl InputName {
         InputName { name: format!("kafka:{topic}"), kind: InputKind::Kafka }
     }
 
+    pub fn http() -> InputName {
+        InputName { name: "http".to_owned(), kind: InputKind::Http }
+    }
+
     pub fn import() -> InputName {
         InputName { name: "import".to_owned(), kind: InputKind::Import }
     }

@@ -1,6 +1,8 @@
 //! The HTTP API. Each handler sits with its parameters and its OpenAPI text.
 
+mod body;
 mod clusters;
+mod ingest;
 pub mod params;
 mod patterns;
 pub mod problem;
@@ -34,6 +36,11 @@ pub fn router() -> Router<App> {
         .routes(routes!(totals::operators))
         .routes(routes!(clusters::list));
     Router::new().nest("/api/v1", Router::from(routes).fallback(async || Problem::not_found("there is no such route")))
+}
+
+/// The routes of the `ingest` role.
+pub fn receiver() -> Router<App> {
+    OpenApiRouter::new().nest("/api/v1", OpenApiRouter::new().routes(routes!(ingest::receive))).into()
 }
 
 /// The routes of every process, whatever its roles.

@@ -97,6 +97,10 @@ impl Segment {
         self.0.parse().map_err(|_| self.unknown(kind))
     }
 
+    pub fn cluster_name(self) -> Result<String, Problem> {
+        crate::cluster::checked_name(self.0).map_err(Problem::bad_request)
+    }
+
     pub fn unknown(&self, kind: &str) -> Problem {
         Problem::not_found(format!("there is no {kind} {}", self.0))
     }

@@ -6,12 +6,12 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use foldhash::HashMap;
-use serde::Serialize;
 
 use crate::cluster::{NameSource, Shown};
 use crate::denial::Denial;
 use crate::id::Id;
 use crate::pattern::activity::Heard;
+use crate::time::Time;
 
 /// More unreadable records than this in one batch are counted, but not listed.
 const MOST_LISTED: usize = 200;
@@ -49,8 +49,15 @@ pub struct Key {
 impl Key {
     pub const SLOT: std::time::Duration = std::time::Duration::from_secs(10);
 
+    /// For an entry of a cloud's audit log.
+    pub fn of_entry(time: Option<Time>, cluster: &str, denial: &Denial) -> Key {
+        let parts =
+            [Some(cluster), denial.audit_id.as_deref(), denial.subject.as_deref(), denial.permission.as_deref()];
+        Key::new(time, &parts.map(|part| part.unwrap_or_default().as_bytes()))
+    }
+
     /// Keys are stored, so how they are made may never change.
-    pub fn new(time: Option<crate::time::Time>, parts: &[&[u8]]) -> Key {
+    pub fn new(time: Option<Time>, parts: &[&[u8]]) -> Key {
         let seed = time.map_or(0, |time| time.micros().cast_unsigned());
         let hash = parts.iter().fold(seed, |hash, part| xxhash_rust::xxh3::xxh3_64_with_seed(part, hash));
         Key { slot: time.map_or(-1 - (hash % 1024).cast_signed(), |time| time.index(Key::SLOT)), hash }
@@ -58,7 +65,7 @@ impl Key {
 }
 
 /// How much was read, and what became of it.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Read {
     /// Audit events, allowed or not.
     pub events: u64,
@@ -68,6 +75,8 @@ pub struct Read {
     /// Records of a known kind that cannot hold a denial.
     pub skipped: u64,
     pub rejected: u64,
+    /// Text in a file that is no record at all, such as a prompt.
+    pub prose: u64,
     pub future_times: u64,
     pub formats: BTreeSet<&'static str>,
 }
@@ -79,8 +88,24 @@ impl Read {
         self.denials += other.denials;
         self.skipped += other.skipped;
         self.rejected += other.rejected;
+        self.prose += other.prose;
         self.future_times += other.future_times;
         self.formats.extend(&other.formats);
+    }
+
+    /// As in `310 audit events`, for each kind that there is.
+    pub fn phrases(&self) -> Vec<String> {
+        let kinds = [
+            (self.events, "audit event"),
+            (self.log_lines, "log entry|log entries"),
+            (self.skipped, "skipped record"),
+            (self.rejected, "unreadable record"),
+        ];
+        kinds
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, noun)| crate::words::counted(count, noun))
+            .collect()
     }
 
     pub fn understood(&self) -> u64 {

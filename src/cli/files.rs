@@ -14,7 +14,7 @@ pub struct Files {
     #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     /// The cluster that they are from, whatever they say themselves
-    #[arg(long, value_name = "NAME", env = "DENYWATCH_CLUSTER", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "NAME", env = "DENYWATCH_CLUSTER", value_parser = |name: &str| crate::cluster::checked_name(name.to_owned()))]
     pub cluster: Option<String>,
 }
 

@@ -1,5 +1,6 @@
 //! The commands. Results go to standard output, and all else to standard error.
 
+mod check;
 mod database;
 mod demo;
 mod files;
@@ -38,6 +39,8 @@ enum Command {
     Scan(scan::Args),
     /// Count denials from Kafka and HTTP, and serve the API and the dashboard
     Serve(serve::Args),
+    /// Read a sample of each topic with serve's settings, and say what is in it
+    Check(serve::Args),
     /// Add files to the database
     Import(import::Args),
     /// Write the audit events of a seeded synthetic fleet, to Kafka or to a file
@@ -66,6 +69,7 @@ fn execute(cli: Cli) -> Result<ExitCode> {
         Command::Scan(args) => return scan::run(&args, &config),
         Command::Demo(args) => demo::run(args, config),
         Command::Serve(args) => serve::run(args, config),
+        Command::Check(args) => check::run(args, &config),
         Command::Import(args) => import::run(args, config),
         Command::Simulate(args) => simulate::run(args, config),
     }?;

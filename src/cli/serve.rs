@@ -28,7 +28,7 @@ pub struct Args {
     #[command(flatten)]
     database: DatabaseArgs,
     #[command(flatten)]
-    kafka: KafkaArgs,
+    pub kafka: KafkaArgs,
 }
 
 pub fn run(args: Args, mut config: Config) -> Result<()> {
@@ -80,6 +80,9 @@ impl Service {
 
         let app = App { store: store.clone(), is_simulated: self.is_simulated };
         let mut router = api::probes();
+        if has_role(Role::Ingest) {
+            router = router.merge(api::receiver());
+        }
         if has_role(Role::Web) {
             router = router.merge(api::router()).merge(web::router());
         }

@@ -11,7 +11,7 @@ use super::{Context, Decoder};
 use crate::batch::Key;
 use crate::cluster::{NameSource, Shown};
 use crate::denial::classify::{Decision, classify};
-use crate::denial::{Cause, Denial, PolicyRule, present};
+use crate::denial::{Cause, Denial, PolicyRule, Source, cloud, log, present};
 
 impl Decoder {
     pub(super) fn allowed(&mut self, event: &Allowed<'_>, context: Context<'_>) {
@@ -46,7 +46,10 @@ impl Decoder {
         };
         self.batch.read.events += 1;
         if !event.is_refused() {
-            self.hear(context, sent, shown(verb, Shown::ALLOWED));
+            let time = self.hear(context, sent, shown(verb, Shown::ALLOWED));
+            if let Some(denial) = cloud_refusal(event) {
+                self.count(context, key(event, sent, context), Denial { time, ..denial });
+            }
             return;
         }
 
@@ -129,6 +132,25 @@ fn request(event: &Event<'_>) -> Denial {
             Denial { path: path.and_then(|path| present(&percent_decode_str(path).decode_utf8_lossy())), ..denial }
         }
     }
+}
+
+/// A controller that a cloud refuses says so in a Kubernetes Event, whose write is allowed.
+fn cloud_refusal(event: &Event<'_>) -> Option<Denial> {
+    event.object_ref.as_ref()?.resource.as_deref().filter(|resource| *resource == "events")?;
+    let said = ["message", "note"].iter().find_map(|member| json::string(inside(event.request_object, member)?))?;
+    let said = log::may_hold_denial(said.as_bytes()).then(|| log::plain(&said))?;
+    let (words, refusal) = cloud::refusals(&said).into_iter().next()?;
+    let Denial { audit_id, subject, impersonator, pod, user_agent, .. } = request(event);
+    Some(Denial {
+        audit_id,
+        subject,
+        impersonator,
+        pod,
+        user_agent,
+        message: present(&said[words]),
+        source: Source::Event,
+        ..refusal
+    })
 }
 
 /// Update on the finalizers of each owner that blocks deletion, if the request's body is logged.

@@ -9,8 +9,17 @@ use crate::time::Time;
 /// Where a record is, for a person who wants to go and look at it.
 #[derive(Clone, Copy, Debug)]
 pub enum Place<'a> {
-    Kafka { topic: &'a str, partition: i32, offset: i64 },
-    File { path: &'a str, line: u64 },
+    Kafka {
+        topic: &'a str,
+        partition: i32,
+        offset: i64,
+    },
+    File {
+        path: &'a str,
+        line: u64,
+    },
+    /// In words.
+    Other(&'a str),
 }
 
 impl fmt::Display for Place<'_> {
@@ -18,6 +27,7 @@ impl fmt::Display for Place<'_> {
         match self {
             Place::Kafka { topic, partition, offset } => write!(f, "{topic}, partition {partition}, offset {offset}"),
             Place::File { path, line } => write!(f, "{path}:{line}"),
+            Place::Other(words) => f.write_str(words),
         }
     }
 }
@@ -71,6 +81,27 @@ impl<'a> Context<'a> {
 
     pub(super) fn ruled(self, rule: usize, name: &'a str) -> Context<'a> {
         Context { rule, ..self.named(Some(name), NameSource::Rule) }
+    }
+
+    pub(super) fn at(self, time: Option<Time>) -> Context<'a> {
+        Context { time: time.or(self.time), ..self }
+    }
+
+    pub(super) fn deeper(self) -> Context<'a> {
+        Context { depth: self.depth.saturating_add(1), ..self }
+    }
+
+    /// What tells a log line from another with the same text. A line that is sent to Kafka again gets a new
+    /// offset, so there the offset counts only if the line has no time.
+    pub(super) fn place_in_stream(self, has_time: bool) -> Vec<u8> {
+        let place = match self.place {
+            Place::File { line, .. } => [line, 0],
+            Place::Kafka { partition, offset, .. } if !has_time => {
+                [offset.cast_unsigned(), partition.cast_unsigned().into()]
+            }
+            _ => [0, 0],
+        };
+        place.into_iter().chain([self.part]).flat_map(u64::to_be_bytes).collect()
     }
 
     pub(super) fn part(self, index: usize) -> Context<'a> {

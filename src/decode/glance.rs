@@ -21,6 +21,7 @@ struct Needles {
     code: Finder<'static>,
     body: Finder<'static>,
     verb: Finder<'static>,
+    resource: Finder<'static>,
     time: FinderRev<'static>,
     openshift: Finder<'static>,
     cluster_id: Finder<'static>,
@@ -31,6 +32,7 @@ static NEEDLES: LazyLock<Needles> = LazyLock::new(|| Needles {
     code: Finder::new(b"403"),
     body: Finder::new(br#"Object""#),
     verb: Finder::new(br#""verb":""#),
+    resource: Finder::new(br#""resource":""#),
     time: FinderRev::new(br#""requestReceivedTimestamp":""#),
     openshift: Finder::new(br#""openshift""#),
     cluster_id: Finder::new(br#""cluster_id":""#),
@@ -54,6 +56,10 @@ pub fn allowed(event: &[u8], after_audit_id: usize) -> Option<Allowed<'_>> {
     // With a body, the verb is in the head only if the keys are in the apiserver's own order. Then
     // the time follows the bodies.
     let verb = value_of(&needles.verb, head)?;
+    // The body of an Event can report a cloud's refusal.
+    if body_at.is_some() && matches!(value_of(&needles.resource, head)?, "events") {
+        return None;
+    }
     let time_at = needles.time.rfind(event)? + needles.time.needle().len();
     let time = plain_string(&event[time_at..])?.parse().ok().filter(|time| *time > Time::MIN)?;
     let openshift_cluster = match needles.openshift.find_iter(event).find(|at| !event[..*at].ends_with(b":")) {

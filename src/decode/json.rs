@@ -68,6 +68,10 @@ impl<'a> Object<'a> {
         string(self.get(path)?)
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &'a str> {
+        self.0.iter().map(|(_, value)| *value)
+    }
+
     /// The keys, for a message that may not show the values.
     pub fn describe(&self) -> String {
         let is_plain =

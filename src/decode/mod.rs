@@ -10,12 +10,18 @@ mod event;
 mod glance;
 mod json;
 pub mod naming;
+pub mod packing;
+mod parts;
 pub mod split;
+#[cfg(test)]
+mod tests;
+mod text;
 
 use std::fmt::Display;
 use std::sync::Arc;
 
 pub use context::{Context, Place};
+pub use envelope::is_protobuf;
 use json::Object;
 use split::{Piece, Shape, Splitter};
 
@@ -29,10 +35,18 @@ use crate::time::{HOUR, Time};
 
 const MOST_NESTING: u8 = 24;
 
+/// How the reason begins when a record is rejected for its size.
+pub const TOO_LARGE: &str = "larger than";
+
+/// An object with one of these, and no audit record in it, is a line of a log.
+const LOG_MEMBERS: &[&str] = &["level", "severity", "msg", "ts", "logger", "involvedObject", "regarding", "levelname"];
+
 /// The settings that decide what a record turns into.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub clusters: Vec<naming::ClusterRule>,
+    /// Dotted paths to the event, in envelopes that are not known.
+    pub event_fields: Vec<String>,
     pub folds: Folds,
     pub limits: Limits,
 }
@@ -41,32 +55,57 @@ pub struct Decoder {
     rules: Arc<Rules>,
     now: Time,
     batch: Batch,
+    unfinished: parts::Unfinished,
+    /// How many more bytes the present record may unpack to.
+    allowance: usize,
+    /// Only tests turn the fast path off, to compare.
+    glances: bool,
 }
 
 impl Decoder {
     pub fn new(rules: Arc<Rules>, now: Time) -> Decoder {
-        Decoder { rules, now, batch: Batch::default() }
+        Decoder {
+            rules,
+            now,
+            batch: Batch::default(),
+            unfinished: parts::Unfinished::new(),
+            allowance: 0,
+            glances: true,
+        }
     }
 
     pub fn batch(&self) -> &Batch {
         &self.batch
     }
 
-    pub fn finish(self) -> Batch {
+    pub fn finish(mut self) -> Batch {
+        self.give_up_on_parts();
         self.batch
     }
 
-    /// Decodes a whole Kafka message or HTTP body.
+    /// Decodes a Kafka message.
     pub fn message(&mut self, bytes: &[u8], context: Context<'_>) {
         if bytes.len() > self.rules.limits.record_bytes {
             return self.reject_as_too_large(context);
         }
-        self.document(bytes, context);
+        self.stream(bytes, context);
+    }
+
+    /// Decodes any number of records that are all in memory, such as an HTTP body.
+    pub fn stream(&mut self, bytes: &[u8], context: Context<'_>) {
+        self.allowance = self.rules.limits.unpacked_bytes;
+        self.packed(bytes, context);
+    }
+
+    /// Decodes one of the pieces that a [`Splitter`] found in a file.
+    pub fn file_piece(&mut self, piece: &Piece, bytes: &[u8], context: Context<'_>) {
+        self.allowance = self.rules.limits.unpacked_bytes;
+        self.piece(piece, bytes, context);
     }
 
     /// Decodes text that holds any number of records.
     fn document(&mut self, bytes: &[u8], context: Context<'_>) {
-        if split::is_one_object_line(bytes) {
+        if split::is_one_object_line(bytes) && bytes.len() <= self.rules.limits.record_bytes {
             self.object_line(bytes.trim_ascii_end(), context);
         } else {
             self.pieces(Splitter::new(self.rules.limits.record_bytes), bytes, context);
@@ -74,23 +113,35 @@ impl Decoder {
     }
 
     fn pieces(&mut self, mut splitter: Splitter, bytes: &[u8], context: Context<'_>) {
-        let Some(context) = self.deeper(context) else { return };
-        let mut pieces = Vec::new();
-        splitter.split(bytes, true, &mut pieces);
-        for piece in &pieces {
-            self.piece(piece, bytes, context.part(piece.range.start));
+        if !self.is_too_deep(context) {
+            splitter.split(bytes, true, |piece| self.piece(&piece, bytes, context.deeper().part(piece.range.start)));
         }
     }
 
-    /// Decodes one of the pieces that a [`Splitter`] found in `bytes`.
-    pub fn piece(&mut self, piece: &Piece, bytes: &[u8], context: Context<'_>) {
+    fn piece(&mut self, piece: &Piece, bytes: &[u8], context: Context<'_>) {
         let bytes = &bytes[piece.range.clone()];
         match piece.shape {
             Shape::ObjectLine => self.object_line(bytes, context),
             Shape::Json => self.value(&json::text(bytes), context),
-            Shape::Text => self.reject(context, "text that is not JSON"),
-            Shape::Cut => self.reject(context, "JSON that is cut off before its end"),
+            Shape::Protobuf => self.protobuf(bytes, context),
+            Shape::Text { among_events } => self.text(bytes, among_events, context),
+            Shape::Cut => self.cut(bytes, context),
             Shape::TooLarge => self.reject_as_too_large(context),
+        }
+    }
+
+    /// Clouds cut long events. Such an event has lost its own time, but the envelope has one, and the status comes before the bodies.
+    fn cut(&mut self, bytes: &[u8], context: Context<'_>) {
+        let whole_members = json::text(split::whole_members(bytes)).into_owned() + "}";
+        let has_status = context.time.is_some()
+            && Object::parse(&whole_members).is_ok_and(|event| event.get("responseStatus").is_some());
+        let is_read = if has_status {
+            self.audit_json(&whole_members, context).is_ok()
+        } else {
+            !split::entry::has_record(bytes) && self.log_entry(&json::text(bytes), context)
+        };
+        if !is_read {
+            self.reject(context, "JSON that is cut off or damaged");
         }
     }
 
@@ -103,16 +154,22 @@ impl Decoder {
 
     /// Decodes one JSON value: an object, a list of records, or a string that holds some.
     fn value(&mut self, value: &str, context: Context<'_>) {
-        let Some(context) = self.deeper(context) else { return };
+        if self.is_too_deep(context) {
+            return;
+        }
+        let context = context.deeper();
         let outcome = match value.as_bytes().first() {
             Some(b'{') => self.object(value.as_bytes(), context),
+            Some(b'[') if value[1..].trim_start() == "]" => return self.batch.read.skipped += 1,
             Some(b'[') => json::each(value, |index, item| self.value(item, context.part(index))),
             Some(b'"') => {
                 serde_json::from_str(value).map(|text: json::Text<'_>| self.document(text.as_bytes(), context))
             }
             _ => return self.reject(context, "a JSON value that is neither an object nor text"),
         };
-        if let Err(error) = outcome {
+        if let Err(error) = outcome
+            && (split::entry::has_record(value.as_bytes()) || !self.log_entry(value, context))
+        {
             self.reject(context, format_args!("invalid JSON at column {}", error.column()));
         }
     }
@@ -122,7 +179,7 @@ impl Decoder {
         let by_field = naming::by_field(&self.rules.clusters, context.rule, bytes);
         let context = by_field.as_ref().map_or(context, |(rule, name)| context.ruled(*rule, name));
         let id_at = glance::own_audit_id(bytes);
-        if let Some(allowed) = id_at.and_then(|id_at| glance::allowed(bytes, id_at)) {
+        if let Some(allowed) = id_at.filter(|_| self.glances).and_then(|id_at| glance::allowed(bytes, id_at)) {
             self.allowed(&allowed, context);
             return Ok(());
         }
@@ -131,18 +188,32 @@ impl Decoder {
             return self.audit_json(&text, context);
         }
         let object = Object::parse(&text)?;
-        if !envelope::open(self, &object, context) {
+        if object.get("verb").is_some()
+            && (object.get("responseStatus").is_some() || object.get("requestURI").is_some())
+        {
+            return self.audit_json(&text, context);
+        }
+        if envelope::open(self, &object, context) || self.log_entry(&text, context) {
+            return Ok(());
+        }
+        let carried = ["log", "message", "line", "event"].iter().find_map(|member| object.get(member));
+        if LOG_MEMBERS.iter().any(|member| object.get(member).is_some())
+            || object.text("kind").as_deref() == Some("Status")
+            || carried.is_some_and(|line| split::entry::looks_like_log(line.as_bytes()))
+        {
+            self.batch.read.log_lines += 1;
+        } else {
             self.reject(context, format_args!("JSON that is not an audit event, with {}", object.describe()));
         }
         Ok(())
     }
 
-    fn deeper<'a>(&mut self, context: Context<'a>) -> Option<Context<'a>> {
-        if context.depth >= MOST_NESTING {
+    fn is_too_deep(&mut self, context: Context<'_>) -> bool {
+        let is_too_deep = context.depth >= MOST_NESTING;
+        if is_too_deep {
             self.reject(context, "nested too deeply");
-            return None;
         }
-        Some(Context { depth: context.depth + 1, ..context })
+        is_too_deep
     }
 
     fn reject(&mut self, context: Context<'_>, reason: impl Display) {
@@ -150,7 +221,7 @@ impl Decoder {
     }
 
     fn reject_as_too_large(&mut self, context: Context<'_>) {
-        self.reject(context, format!("larger than the limit of {} bytes for a record", self.rules.limits.record_bytes));
+        self.reject(context, format!("{TOO_LARGE} the limit of {} bytes for a record", self.rules.limits.record_bytes));
     }
 
     fn saw_format(&mut self, format: &'static str) {

@@ -92,7 +92,7 @@ fn is_create_on_update(denial: &Denial, forbidden: &Forbidden<'_>) -> bool {
             || message::external_refuser(forbidden.reason).is_some())
 }
 
-fn adopt(denial: &mut Denial, check: Check<'_>, forbidden: &Forbidden<'_>) {
+pub(super) fn adopt(denial: &mut Denial, check: Check<'_>, forbidden: &Forbidden<'_>) {
     if denial.resource != check.resource || denial.api_group != check.api_group {
         (denial.name, denial.api_version) = (None, None);
     }

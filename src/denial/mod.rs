@@ -2,7 +2,9 @@
 
 mod cause;
 pub mod classify;
+pub mod cloud;
 pub mod escalation;
+pub mod log;
 pub mod message;
 mod quoted;
 mod rule;
@@ -16,6 +18,9 @@ pub use rule::PolicyRule;
 
 use crate::limits::{MESSAGE_BYTES, NAME_BYTES, storable};
 use crate::time::Time;
+
+/// No real log entry or Event holds more refusals, and each costs a pass over the text.
+const MOST_IN_ONE_TEXT: usize = 200;
 
 /// One refused request.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]

@@ -10,6 +10,7 @@ use crate::limits::storable_name;
 
 /// The largest real roles spell out to a few thousand single rights.
 const MOST_RIGHTS: usize = 10_000;
+const MOST_VERBS: usize = 32;
 
 /// A rule of a Kubernetes role.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -31,7 +32,7 @@ impl PolicyRule {
     pub fn canonical(rules: Vec<PolicyRule>) -> Vec<PolicyRule> {
         let mut verbs_by_target = BTreeMap::<PolicyRule, BTreeSet<String>>::new();
         let rights = rules.iter().filter(|rule| !rule.verbs.is_empty()).flat_map(|rule| {
-            rule.targets().flat_map(|target| rule.verbs.iter().map(move |verb| (target.clone(), verb)))
+            rule.targets().flat_map(|target| rule.verbs.iter().take(MOST_VERBS).map(move |verb| (target.clone(), verb)))
         });
         for (target, verb) in rights.take(MOST_RIGHTS) {
             verbs_by_target.entry(target).or_default().insert(storable_name(verb));
@@ -56,7 +57,9 @@ impl PolicyRule {
                 })
             })
         });
-        objects.chain(
+        // Real rules have few groups. A made-up one could multiply out to far more than its own size.
+        let most = 8 * (self.api_groups.len() + self.resources.len() + self.resource_names.len());
+        objects.take(most).chain(
             self.non_resource_urls
                 .iter()
                 .map(move |url| PolicyRule { non_resource_urls: one(url), ..PolicyRule::default() }),

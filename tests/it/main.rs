@@ -3,7 +3,10 @@
 
 mod api;
 mod demo;
+mod files;
+mod formats;
 mod harness;
 mod kafka;
 mod scan;
 mod truth;
+mod webhook;

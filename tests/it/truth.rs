@@ -12,7 +12,7 @@ fn truth(version: &str) -> Vec<Value> {
     let rows = fixture_lines(&format!("apiserver/{version}.truth.jsonl"))
         .into_iter()
         .map(|row| serde_json::from_str::<Value>(&row).unwrap());
-    rows.filter(|row| row["cause"] != "cloud_iam").collect()
+    rows.collect()
 }
 
 /// Each single right of some PolicyRules.

@@ -1,28 +1,52 @@
 //! The wrappings that shippers and clouds put around audit events.
 
+mod aws;
+mod azure;
+mod google;
+mod otlp;
+mod otlp_protobuf;
+mod shipper;
+
+pub use otlp_protobuf::{field_length, is_protobuf};
+
 use super::json::Object;
 use super::{Context, Decoder};
 
 /// Opens `object` if it is this kind of envelope, and says whether it was.
 type Opener = fn(&mut Decoder, &Object<'_>, Context<'_>) -> bool;
 
-const OPENERS: &[Opener] = &[event_list, openshift_other];
+/// The more particular come first.
+const OPENERS: &[Opener] = &[
+    shipper::configured,
+    aws::cloudwatch,
+    aws::cloudtrail,
+    azure::diagnostic_record,
+    azure::audit_table_row,
+    google::audit_entry,
+    otlp::logs,
+    shipper::other_audit_source,
+    shipper::docker,
+    shipper::base64,
+    shipper::carrier,
+    shipper::list,
+    shipper::any_member,
+];
 
 pub fn open(decoder: &mut Decoder, object: &Object<'_>, context: Context<'_>) -> bool {
     OPENERS.iter().any(|open| open(decoder, object, context))
 }
 
-/// The body of the apiserver's audit webhook.
-fn event_list(decoder: &mut Decoder, object: &Object<'_>, context: Context<'_>) -> bool {
-    let Some(items) = object.get("items") else { return false };
-    decoder.saw_format("EventList");
-    decoder.value(items, context);
-    true
-}
+impl Decoder {
+    /// A record of a known kind that cannot hold a denial.
+    fn skip(&mut self) -> bool {
+        self.batch.read.skipped += 1;
+        true
+    }
 
-/// OpenShift's audit input also carries the records of auditd and OVN.
-fn openshift_other(decoder: &mut Decoder, object: &Object<'_>, _: Context<'_>) -> bool {
-    let is_other = object.text("log_type").as_deref() == Some("audit");
-    decoder.batch.read.skipped += u64::from(is_other);
-    is_other
+    /// Decodes what an envelope of `format` holds.
+    fn unwrap(&mut self, format: &'static str, content: &str, context: Context<'_>) -> bool {
+        self.saw_format(format);
+        self.value(content, context);
+        true
+    }
 }

@@ -3,13 +3,14 @@
 //! It takes one record to a line, pretty-printed and concatenated JSON, and lists of any length.
 //! After damage it finds the next record, so that a bad one costs only itself.
 
+pub mod entry;
 mod scan;
 
 use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memrchr};
-pub use scan::depth;
 use scan::{End, Scan};
+pub use scan::{depth, whole_members};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
@@ -17,7 +18,11 @@ pub enum Shape {
     ObjectLine,
     /// A value whose brackets balance.
     Json,
-    Text,
+    Protobuf,
+    /// A line, with the lines that continue it.
+    Text {
+        among_events: bool,
+    },
     /// JSON that stops before its end.
     Cut,
     TooLarge,
@@ -32,6 +37,8 @@ pub struct Piece {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
+    Start,
+    Protobuf,
     Top,
     /// Between the items of a list. One that is `wrapped` is a member of an object.
     List {
@@ -52,6 +59,7 @@ pub struct Splitter {
     trusts_lines: bool,
     state: State,
     line: u64,
+    has_had_events: bool,
 }
 
 pub fn is_one_object_line(bytes: &[u8]) -> bool {
@@ -61,17 +69,17 @@ pub fn is_one_object_line(bytes: &[u8]) -> bool {
 
 impl Splitter {
     pub fn new(most_bytes: usize) -> Splitter {
-        Splitter { most_bytes, trusts_lines: true, state: State::Top, line: 1 }
+        Splitter { most_bytes, trusts_lines: true, state: State::Start, line: 1, has_had_events: false }
     }
 
-    /// One that checks the brackets of every line.
+    /// One for a line that is known to be damaged: it checks the syntax of each record.
     pub fn careful(most_bytes: usize) -> Splitter {
         Splitter { trusts_lines: false, ..Splitter::new(most_bytes) }
     }
 
-    /// Adds the whole records in `bytes` to `pieces`, and says how many bytes it is done with. The
+    /// Gives the whole records in `bytes` to `found`, and says how many bytes it is done with. The
     /// next call must start with the rest.
-    pub fn split(&mut self, bytes: &[u8], is_last: bool, pieces: &mut Vec<Piece>) -> usize {
+    pub fn split(&mut self, bytes: &[u8], is_last: bool, mut found: impl FnMut(Piece)) -> usize {
         let mut at = 0;
         while at < bytes.len() {
             let (length, shape) = match self.step(bytes, at, is_last) {
@@ -84,7 +92,10 @@ impl Splitter {
                     (0, Some(Shape::TooLarge))
                 }
             };
-            pieces.extend(shape.map(|shape| Piece { range: at..at + length, line: self.line, shape }));
+            if let Some(shape) = shape {
+                self.has_had_events = self.has_had_events || entry::has_record(&bytes[at..at + length]);
+                found(Piece { range: at..at + length, line: self.line, shape });
+            }
             if shape != Some(Shape::ObjectLine) {
                 self.line += memchr_iter(b'\n', &bytes[at..at + length]).count() as u64;
             }
@@ -93,8 +104,22 @@ impl Splitter {
         at
     }
 
+    /// Makes the next call start with a line that was already given.
+    pub fn go_back_to(&mut self, piece: &Piece) {
+        self.line = piece.line;
+    }
+
     fn step(&mut self, bytes: &[u8], at: usize, is_last: bool) -> Step {
         let rest = &bytes[at..];
+        if self.state == State::Start {
+            self.state = if super::is_protobuf(rest) { State::Protobuf } else { State::Top };
+        }
+        if self.state == State::Protobuf {
+            return super::envelope::field_length(rest)
+                .or(is_last.then_some(rest.len()))
+                .map_or(Step::NeedMore, |length| Step::Piece(length, Shape::Protobuf));
+        }
+        let text = Shape::Text { among_events: self.has_had_events };
         if self.state == State::Overlong {
             let end = memchr(b'\n', rest);
             self.state = if end.is_some() { State::Top } else { State::Overlong };
@@ -117,21 +142,26 @@ impl Splitter {
         }
         match (rest[0], next, self.state) {
             (b']', _, State::List { wrapped }) => self.leave_list(rest, wrapped, is_last),
-            (b'[', Some(b'{' | b'[' | b'"' | b']') | None, State::Top) => {
+            (b'[', Some(b']'), State::Top) => self.json(bytes, at, is_last),
+            (b'[', Some(b'{' | b'[' | b'"') | None, State::Top) => {
                 self.state = State::List { wrapped: false };
                 Step::Skip(1)
             }
             (b'{', Some(b'"' | b'}') | None, _) | (b'[' | b'"', _, State::List { .. }) | (b'"', Some(b'{'), _) => {
                 self.json(bytes, at, is_last)
             }
-            (_, _, State::List { .. }) => match rest.iter().position(|byte| matches!(byte, b',' | b']' | b'\n')) {
-                None if !is_last => Step::NeedMore,
-                end => Step::Piece(end.unwrap_or(rest.len()), Shape::Text),
-            },
-            _ => match memchr(b'\n', rest) {
-                None if !is_last => Step::NeedMore,
-                end => Step::Piece(end.unwrap_or(rest.len()), Shape::Text),
-            },
+            // What follows a list that was cut is not part of it.
+            (_, _, State::List { .. }) if at == 0 || bytes[at - 1] != b'\n' => {
+                match rest.iter().position(|byte| matches!(byte, b',' | b']' | b'\n')) {
+                    None if !is_last => Step::NeedMore,
+                    end => Step::Piece(end.unwrap_or(rest.len()).max(1), text),
+                }
+            }
+            _ => {
+                let Some(length) = entry::length(rest, is_last) else { return Step::NeedMore };
+                self.state = State::Top;
+                Step::Piece(length, text)
+            }
         }
     }
 
@@ -150,13 +180,19 @@ impl Splitter {
         if self.trusts_lines
             && self.state == State::Top
             && rest.starts_with(b"{\"")
-            && let Some(end) = memchr(b'\n', rest).filter(|end| *end <= self.most_bytes)
+            && let Some(end) =
+                memchr(b'\n', rest).or(is_last.then_some(rest.len())).filter(|end| *end <= self.most_bytes)
             && let line = rest[..end].trim_ascii_end()
             && line.ends_with(b"}")
         {
             return Step::Piece(line.len(), Shape::ObjectLine);
         }
-        let scan = Scan::value(rest);
+        let mut scan = Scan::value(rest);
+        if let (End::Whole(length), false) = (scan.end, self.trusts_lines)
+            && serde_json::from_slice::<serde::de::IgnoredAny>(&rest[..length]).is_err()
+        {
+            scan.end = End::Broken;
+        }
         match (scan.end, scan.list_at) {
             (End::Whole(length), list_at) if length <= self.most_bytes || list_at.is_none() => {
                 Step::Piece(length, Shape::Json)

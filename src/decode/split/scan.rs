@@ -18,16 +18,18 @@ pub struct Scan {
     pub end: End,
     /// Where the `[` of the object's list of records is.
     pub list_at: Option<usize>,
+    /// Where the object's last whole member ends.
+    members_end: usize,
     open: Vec<u8>,
 }
 
 impl Scan {
     pub fn value(bytes: &[u8]) -> Scan {
-        Scan { end: End::Unfinished, list_at: None, open: Vec::new() }.run(bytes)
+        Scan { end: End::Unfinished, list_at: None, members_end: 0, open: Vec::new() }.run(bytes)
     }
 
     pub fn rest_of_object(bytes: &[u8]) -> Scan {
-        Scan { end: End::Unfinished, list_at: None, open: vec![b'{'] }.run(bytes)
+        Scan { end: End::Unfinished, list_at: None, members_end: 0, open: vec![b'{'] }.run(bytes)
     }
 
     fn run(mut self, bytes: &[u8]) -> Scan {
@@ -58,6 +60,7 @@ impl Scan {
                         return End::Broken;
                     }
                 }
+                b',' if self.open.len() == 1 => self.members_end = at,
                 _ => {}
             }
             at += 1;
@@ -89,4 +92,9 @@ fn string_end(bytes: &[u8], mut at: usize) -> End {
 pub fn depth(start: &[u8]) -> usize {
     let scan = Scan::value(start);
     if scan.end == End::Unfinished { scan.open.len() } else { 0 }
+}
+
+/// The start of a cut object, up to the end of its last whole member.
+pub fn whole_members(cut: &[u8]) -> &[u8] {
+    &cut[..Scan::value(cut).members_end]
 }

@@ -1,5 +1,6 @@
 //! Reads files of any size on every core. One thread reads and splits; all of them decode.
 
+mod kind;
 mod report;
 mod walk;
 
@@ -12,10 +13,11 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 
 pub use report::Report;
+use walk::Skip;
 
 use crate::batch::Batch;
 use crate::cluster::NameSource;
-use crate::decode::split::{Piece, Splitter};
+use crate::decode::split::{Piece, Splitter, entry};
 use crate::decode::{Context, Decoder, Place, Rules};
 use crate::time::Time;
 
@@ -67,7 +69,9 @@ impl Job<'_> {
                 threads.spawn(|| work.help(&receiver));
             }
             let sender = sender;
-            walk::walk(self.paths, &self.progress, &mut |path, content| work.file(path, content, &sender))
+            walk::walk(self.paths, self.rules.limits.unpacked_bytes, &self.progress, &mut |path, content| {
+                work.file(path, content, &sender)
+            })
         })?;
         self.progress.finish_and_clear();
         match locked(&work.failure).take() {
@@ -86,14 +90,16 @@ impl Work<'_> {
     }
 
     fn file(&self, path: &str, content: walk::Content<'_>, helpers: &SyncSender<Chunk>) {
-        let file = locked(&self.report).begin(path);
-        let trouble = match content {
+        match content {
             Ok(reader) => {
-                self.split(file, path.into(), reader, helpers).err().map(|error| format!("it stops early: {error}"))
+                let file = locked(&self.report).begin(path);
+                if let Err(error) = self.split(file, path.into(), reader, helpers) {
+                    locked(&self.report).trouble(path, format!("it stops early: {error}"));
+                }
             }
-            Err(reason) => Some(reason),
-        };
-        locked(&self.report).end(file, trouble);
+            Err(Skip::Unreadable(reason)) => locked(&self.report).trouble(path, reason),
+            Err(Skip::PassedOver) => locked(&self.report).passed_over += 1,
+        }
     }
 
     /// What was read before an error is still decoded.
@@ -110,7 +116,20 @@ impl Work<'_> {
             let outcome = fill(reader, &mut bytes, &mut filled);
             let is_last = filled < bytes.len();
             let mut pieces = Vec::new();
-            let done = splitter.split(&bytes[..filled], is_last, &mut pieces);
+            let mut done = splitter.split(&bytes[..filled], is_last, |piece| pieces.push(piece));
+            // The parts of one line must reach one decoder.
+            let whole = pieces
+                .iter()
+                .rposition(|piece| !entry::is_partial(&bytes[piece.range.clone()]))
+                .map_or(0, |last| last + 1);
+            if let Some(first_part) = pieces
+                .get(whole)
+                .filter(|part| !is_last && filled - part.range.start <= self.job.rules.limits.record_bytes)
+            {
+                splitter.go_back_to(first_part);
+                done = first_part.range.start;
+                pieces.truncate(whole);
+            }
             let mut next = self.buffer(filled - done);
             next[..filled - done].copy_from_slice(&bytes[done..filled]);
             filled -= done;
@@ -142,12 +161,13 @@ impl Work<'_> {
         let mut decoder = Decoder::new(self.job.rules.clone(), Time::now());
         for piece in &chunk.pieces {
             let context = Context::new(Place::File { path: &chunk.path, line: piece.line });
-            decoder.piece(piece, &chunk.bytes, context.named(self.job.cluster, NameSource::Caller));
+            decoder.file_piece(piece, &chunk.bytes, context.named(self.job.cluster, NameSource::Caller));
         }
         self.recycle(chunk.bytes);
         let batch = decoder.finish();
-        locked(&self.report).add(chunk.file, &batch);
-        if let Err(error) = (self.sink)(batch) {
+        // A file that is no log at all is skipped as a whole, and leaves no rejected records.
+        let is_log = locked(&self.report).add(chunk.file, &batch);
+        if is_log && let Err(error) = (self.sink)(batch) {
             locked(&self.failure).get_or_insert(error);
         }
     }

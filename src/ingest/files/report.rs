@@ -10,6 +10,7 @@ const MOST_WARNINGS: usize = 10;
 #[derive(Debug, Default)]
 pub struct Report {
     files: Vec<FileReport>,
+    pub(super) passed_over: usize,
 }
 
 #[derive(Debug, Default)]
@@ -28,7 +29,15 @@ impl FileReport {
 
     fn why_unreadable(&self) -> String {
         let reason = self.trouble.as_deref().or(self.rejected.first().map(|record| record.reason.as_str()));
-        format!("{}: {}", self.path, reason.unwrap_or("it is empty"))
+        format!(
+            "{}: {}",
+            self.path,
+            reason.unwrap_or(if self.read.prose > 0 {
+                "text that is neither audit events nor a log"
+            } else {
+                "it is empty"
+            })
+        )
     }
 }
 
@@ -38,7 +47,8 @@ impl Report {
         self.files.len() - 1
     }
 
-    pub(super) fn add(&mut self, file: usize, batch: &Batch) {
+    /// Says whether anything of the file has been readable so far.
+    pub(super) fn add(&mut self, file: usize, batch: &Batch) -> bool {
         let file = &mut self.files[file];
         file.read.add(&batch.read);
         if !batch.rejected.is_empty() {
@@ -47,10 +57,12 @@ impl Report {
             file.rejected.sort_by(|a, b| (a.position.len(), a).cmp(&(b.position.len(), b)));
             file.rejected.truncate(MOST_WARNINGS);
         }
+        file.is_readable()
     }
 
-    pub(super) fn end(&mut self, file: usize, trouble: Option<String>) {
-        self.files[file].trouble = trouble;
+    pub(super) fn trouble(&mut self, path: &str, trouble: String) {
+        let file = self.files.iter().rposition(|file| file.path == path).unwrap_or_else(|| self.begin(path));
+        self.files[file].trouble.get_or_insert(trouble);
     }
 
     pub(super) fn checked(self) -> Result<Report> {
@@ -58,7 +70,11 @@ impl Report {
             let reasons = some_of(self.files.iter().map(FileReport::why_unreadable).collect(), 0);
             bail!(
                 "found no audit events or log lines\n  {}",
-                if reasons.is_empty() { "there are no files".to_owned() } else { reasons.join("\n  ") }
+                if reasons.is_empty() {
+                    "there are no files that could be logs".to_owned()
+                } else {
+                    reasons.join("\n  ")
+                }
             );
         }
         Ok(self)
@@ -98,15 +114,9 @@ impl Report {
     /// As in `Read 2 files: 310 audit events, 1 unreadable record`.
     pub fn summary(&self) -> String {
         let (total, readable) = (self.total(), self.files.iter().filter(|file| file.is_readable()).count());
-        let parts = [
-            (total.events, "audit event"),
-            (total.log_lines, "log entry|log entries"),
-            (total.skipped, "skipped record"),
-            (total.rejected, "unreadable record"),
-            ((self.files.len() - readable) as u64, "skipped file"),
-        ];
-        let parts: Vec<String> =
-            parts.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun)).collect();
+        let mut parts = total.phrases();
+        let skipped = self.files.len() - readable + self.passed_over;
+        parts.extend((skipped > 0).then(|| counted(skipped, "other file passed over|other files passed over")));
         format!("Read {}: {}", counted(readable, "file"), parts.join(", "))
     }
 }

@@ -1,31 +1,192 @@
-//! Finds the streams of records in what the user named.
+//! Finds the streams of records in what the user named: folders, archives and compressed files, in
+//! any nesting. Nothing is written to disk.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read};
-use std::path::PathBuf;
+use std::io::{self, BufReader, Cursor, Read, Seek};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 
-/// A stream of records, or the reason that there is none.
-pub type Content<'a> = Result<&'a mut dyn Read, String>;
+use super::kind::{self, Kind};
 
-pub fn walk(paths: &[PathBuf], progress: &ProgressBar, visit: &mut dyn FnMut(&str, Content<'_>)) -> Result<()> {
-    let mut files = Vec::new();
+const MOST_NESTING: u8 = 8;
+const SNIFF_BYTES: u64 = 8192;
+
+/// A stream of records, or the reason that there is none.
+pub type Content<'a> = Result<&'a mut dyn Read, Skip>;
+
+pub enum Skip {
+    /// It is in a folder or archive, and is not meant to be a log.
+    PassedOver,
+    Unreadable(String),
+}
+
+struct Walk<'a> {
+    progress: &'a ProgressBar,
+    visit: &'a mut dyn FnMut(&str, Content<'_>),
+    /// A zip inside another archive can only be read in memory.
+    most_buffered: u64,
+    /// A must-gather's pod logs repeat the denials of its audit logs, so with those it is read for nothing else.
+    has_audit_logs: bool,
+    /// In the pass that only looks for a must-gather's audit logs.
+    is_looking: bool,
+}
+
+pub fn walk(
+    paths: &[PathBuf],
+    most_buffered: usize,
+    progress: &ProgressBar,
+    visit: &mut dyn FnMut(&str, Content<'_>),
+) -> Result<()> {
+    let mut inputs = Vec::new();
     for path in paths {
-        progress.inc_length(fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?.len());
-        files.push((
-            path.display().to_string(),
-            File::open(path).with_context(|| format!("cannot read {}", path.display()))?,
-        ));
+        let mut files = Vec::new();
+        if path.as_os_str() != "-" {
+            list(path, &mut HashSet::new(), &mut files).with_context(|| format!("cannot read {}", path.display()))?;
+        }
+        progress.inc_length(files.iter().filter_map(|file| Some(fs::metadata(file).ok()?.len())).sum());
+        inputs.push((path, files));
     }
-    for (name, file) in files {
-        let mut reader = BufReader::new(progress.wrap_read(file));
-        if reader.fill_buf().is_ok_and(|start| start.starts_with(&[0x1f, 0x8b])) {
-            visit(&name, Ok(&mut flate2::bufread::MultiGzDecoder::new(reader)));
-        } else {
-            visit(&name, Ok(&mut reader));
+    for (path, files) in inputs {
+        let mut look = Walk {
+            progress: &ProgressBar::hidden(),
+            visit: &mut |_, _| {},
+            most_buffered: 0,
+            has_audit_logs: false,
+            is_looking: true,
+        };
+        // A pipe can be read only once.
+        files.iter().filter(|file| file.is_file()).for_each(|file| look.file(file, file != path));
+        let mut walk = Walk {
+            progress,
+            visit,
+            most_buffered: most_buffered as u64,
+            has_audit_logs: look.has_audit_logs,
+            is_looking: false,
+        };
+        if path.as_os_str() == "-" {
+            walk.stream("standard input", &mut progress.wrap_read(io::stdin().lock()), 0);
+        }
+        files.iter().for_each(|file| walk.file(file, file != path));
+    }
+    Ok(())
+}
+
+/// Links are followed, and each folder is entered once.
+fn list(path: &Path, entered: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    if !fs::metadata(path)?.is_dir() {
+        files.push(path.to_owned());
+    } else if entered.insert(fs::canonicalize(path)?) {
+        let mut children = Vec::from_iter(fs::read_dir(path)?.flatten().map(|entry| entry.path()));
+        children.sort();
+        for child in
+            children.into_iter().filter(|child| child.is_file() || (child.is_dir() && !child.ends_with(".git")))
+        {
+            if list(&child, entered, files).is_err() {
+                files.push(child);
+            }
         }
     }
     Ok(())
+}
+
+impl Walk<'_> {
+    fn file(&mut self, path: &Path, is_member: bool) {
+        let name = path.display().to_string();
+        if is_member && !self.wants(&name) {
+            return self.progress.inc(fs::metadata(path).map_or(0, |file| file.len()));
+        }
+        let outcome = File::open(path).and_then(|mut file| {
+            let mut start = [0; 4];
+            if path.is_file() && file.read_exact(&mut start).and(file.rewind()).is_ok() && Kind::of(&start) == Kind::Zip
+            {
+                return self.zip(&name, BufReader::new(self.progress.wrap_read(file)), 0);
+            }
+            self.stream(&name, &mut self.progress.wrap_read(file), 0);
+            Ok(())
+        });
+        self.report(&name, outcome);
+    }
+
+    /// Whether to open a member of a folder or archive.
+    fn wants(&mut self, name: &str) -> bool {
+        self.has_audit_logs |= kind::is_gathered_audit_log(name);
+        let is_wanted = if self.has_audit_logs { kind::is_gathered_audit_log(name) } else { kind::may_be_log(name) };
+        if !is_wanted {
+            (self.visit)(name, Err(Skip::PassedOver));
+        }
+        is_wanted && !self.is_looking
+    }
+
+    fn report(&mut self, name: &str, outcome: io::Result<()>) {
+        if let Err(error) = outcome {
+            (self.visit)(name, Err(Skip::Unreadable(error.to_string())));
+        }
+    }
+
+    fn stream(&mut self, name: &str, reader: &mut dyn Read, depth: u8) {
+        let outcome = self.open(name, reader, depth);
+        self.report(name, outcome);
+    }
+
+    fn open(&mut self, name: &str, reader: &mut dyn Read, depth: u8) -> io::Result<()> {
+        if depth > MOST_NESTING {
+            return Err(io::Error::other("it is packed too many times over"));
+        }
+        let mut start = Vec::new();
+        let sniffed = reader.take(SNIFF_BYTES).read_to_end(&mut start);
+        let mut whole = start.as_slice().chain(reader.take(if sniffed.is_ok() { u64::MAX } else { 0 }));
+        match Kind::of(&start) {
+            Kind::Packed(packing) => {
+                self.stream(name, &mut packing.open(BufReader::with_capacity(64 << 10, whole))?, depth + 1)
+            }
+            Kind::Tar => self.tar(name, &mut whole, depth)?,
+            Kind::Zip => {
+                let mut bytes = Vec::new();
+                if whole.take(self.most_buffered + 1).read_to_end(&mut bytes)? as u64 > self.most_buffered {
+                    return Err(io::Error::other(format!(
+                        "a zip of more than {} bytes can only be read as a file of its own",
+                        self.most_buffered
+                    )));
+                }
+                self.zip(name, Cursor::new(bytes), depth)?;
+            }
+            Kind::Binary(what) => return Err(io::Error::other(format!("it looks like {what}"))),
+            Kind::Text if start.is_empty() && sniffed.is_err() => {}
+            Kind::Text => (self.visit)(name, Ok(&mut whole)),
+            Kind::TextWithReturns => (self.visit)(name, Ok(&mut kind::ReturnsAsLineEnds(whole))),
+        }
+        sniffed.map(drop)
+    }
+
+    fn tar(&mut self, name: &str, reader: &mut dyn Read, depth: u8) -> io::Result<()> {
+        for entry in tar::Archive::new(reader).entries()? {
+            let mut entry = entry?;
+            let name = format!("{name}/{}", entry.path()?.display());
+            if entry.header().entry_type().is_file() && self.wants(&name) {
+                self.stream(&name, &mut entry, depth + 1);
+            }
+            if self.is_looking && self.has_audit_logs {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn zip(&mut self, name: &str, reader: impl Read + Seek, depth: u8) -> io::Result<()> {
+        let mut archive = zip::ZipArchive::new(reader)?;
+        for index in 0..archive.len() {
+            let member = archive.name_for_index(index).and_then(Result::ok).unwrap_or_default().replace('\\', "/");
+            let name = format!("{name}/{member}");
+            if !member.ends_with('/') && self.wants(&name) {
+                match archive.by_index(index) {
+                    Ok(mut entry) => self.stream(&name, &mut entry, depth + 1),
+                    Err(error) => self.report(&name, Err(error.into())),
+                }
+            }
+        }
+        Ok(())
+    }
 }

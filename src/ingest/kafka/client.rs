@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use regex::Regex;
@@ -14,6 +15,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::decode::naming::Wrapping;
 use crate::decode::{Context as RecordContext, Decoder, Place, Rules};
+use crate::ingest::files::locked;
 use crate::store::offsets::Partition;
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -122,6 +124,31 @@ fn config_error(error: KafkaError) -> anyhow::Error {
         KafkaError::ClientConfig(_, description, key, _) => anyhow!("-X {key}: {description}"),
         other => anyhow!("the Kafka settings: {other}"),
     }
+}
+
+/// What librdkafka last complained of. A request that fails says only that it timed out.
+#[derive(Default)]
+pub struct Complaint(Mutex<Option<String>>);
+
+impl Complaint {
+    pub fn note(&self, error: &KafkaError, reason: &str) {
+        // The error before "all brokers are down" says why.
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            *locked(&self.0) = reason.split(" (after ").next().map(str::to_owned);
+        }
+    }
+
+    pub fn explain(&self, settings: &Settings, error: &KafkaError) -> String {
+        format!(
+            "cannot reach Kafka at {}: {}",
+            settings.brokers,
+            locked(&self.0).clone().unwrap_or_else(|| error.to_string())
+        )
+    }
+}
+
+pub fn no_such_topic(wanted: &str) -> String {
+    format!("Kafka has no topic {wanted} that this client may see")
 }
 
 /// The topics on the brokers that `wanted` names or matches.

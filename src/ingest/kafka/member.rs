@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result, anyhow};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::KafkaError;
 use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, TopicPartitionList};
 use tokio::runtime::Handle;
 
-use super::client::{self, REQUEST_TIMEOUT};
+use super::client::{self, Complaint, REQUEST_TIMEOUT};
 use super::pending::{Cursor, Pending};
 use crate::store::Store;
 use crate::store::offsets::{Advance, Offset, Partition, Reader};
@@ -21,8 +21,7 @@ pub struct Member {
     pub store: Store,
     pub runtime: Handle,
     pending: Mutex<Pending>,
-    /// What librdkafka last complained of, for the input's state.
-    pub complaint: Mutex<Option<String>>,
+    pub complaint: Complaint,
     /// Why records could not be fetched, since the watcher last looked.
     pub fetch_error: Mutex<Option<String>>,
 }
@@ -34,7 +33,7 @@ impl Member {
             pending: Mutex::new(Pending::new(store.clone(), runtime.clone())),
             store,
             runtime,
-            complaint: Mutex::default(),
+            complaint: Complaint::default(),
             fetch_error: Mutex::default(),
         }
     }
@@ -143,11 +142,6 @@ impl ClientContext for Member {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        // The error before this one says why.
-        if error.rdkafka_error_code() == Some(RDKafkaErrorCode::AllBrokersDown) {
-            return;
-        }
-        let reason = reason.split(" (after ").next().unwrap_or(reason);
-        *self.complaint.lock().unwrap_or_else(PoisonError::into_inner) = Some(reason.to_owned());
+        self.complaint.note(&error, reason);
     }
 }

@@ -7,6 +7,7 @@
 mod client;
 mod member;
 mod pending;
+pub mod sample;
 mod watch;
 
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -48,19 +48,14 @@ fn topics(consumer: &BaseConsumer<Member>, settings: &Settings) -> Result<Option
     for wanted in &settings.topics {
         let found = metadata.as_ref().map(|metadata| client::matching(wanted, metadata.topics()));
         match found {
-            Ok(topics) if topics.is_empty() => {
-                states.push((wanted.clone(), Some(format!("Kafka has no topic {wanted} that this client may see"))))
-            }
+            Ok(topics) if topics.is_empty() => states.push((wanted.clone(), Some(client::no_such_topic(wanted)))),
             Ok(topics) => {
                 states.extend(topics.iter().map(|topic| (topic.name().to_owned(), fetch_error.clone())));
                 if wanted.starts_with('^') {
                     runtime.block_on(store.forget_topic_pattern(wanted))?;
                 }
             }
-            Err(error) => {
-                let reason = locked(complaint).clone().unwrap_or_else(|| error.to_string());
-                states.push((wanted.clone(), Some(format!("cannot reach Kafka at {}: {reason}", settings.brokers))));
-            }
+            Err(error) => states.push((wanted.clone(), Some(complaint.explain(settings, error)))),
         }
     }
     states.sort();

@@ -1,5 +1,6 @@
 //! Starts the real binary and the servers around it.
 
+pub mod apiserver;
 pub mod events;
 pub mod kafka;
 #[path = "../../../src/store/local.rs"]
@@ -57,7 +58,7 @@ pub fn free_port() -> u16 {
 /// Waits for another process to get somewhere.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let deadline = Instant::now() + Duration::from_secs(if std::env::var_os("CI").is_some() { 180 } else { 45 });
     loop {
         if let Some(found) = probe() {
             return found;

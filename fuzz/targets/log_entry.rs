@@ -1,0 +1,12 @@
+//! Any text as a log entry: unescaping, the apiserver's grammar, the clouds' wordings and times.
+
+#![no_main]
+
+use denywatch_fuzz::denial::log;
+use denywatch_fuzz::time::Time;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let entry = String::from_utf8_lossy(bytes);
+    log::time(&entry, None, Time::from_micros(1_800_000_000_000_000));
+    log::denials(&entry).iter_mut().for_each(|denial| denial.make_storable());
+});

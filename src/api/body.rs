@@ -1,0 +1,32 @@
+//! Request bodies, within limits of size and time.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::http::StatusCode;
+use futures_util::StreamExt;
+
+use super::problem::Problem;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub async fn bytes(body: Body, most: usize) -> Result<Vec<u8>, Problem> {
+    let too_large =
+        || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than the limit of {most} bytes"));
+    let read = async {
+        let is_announced_too_large = body.size_hint().lower() > most as u64;
+        let (mut chunks, mut bytes, mut length) = (body.into_data_stream(), Vec::new(), 0);
+        // What is over the limit is still read for a while: a client that is cut off while sending never sees the answer.
+        while let Some(chunk) = chunks.next().await.filter(|_| length <= 4 * most) {
+            let chunk = chunk.map_err(|_| Problem::bad_request("the body broke off"))?;
+            length += chunk.len();
+            if length <= most && !is_announced_too_large {
+                bytes.extend_from_slice(&chunk);
+            }
+        }
+        if length > most { Err(too_large()) } else { Ok(bytes) }
+    };
+    tokio::time::timeout(PATIENCE, read)
+        .await
+        .map_err(|_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the body came too slowly"))?
+}

@@ -1,0 +1,69 @@
+//! The receiver for the apiserver's audit webhook, and for shippers that post.
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::params::{Params, Segment};
+use super::problem::Problem;
+use super::{App, body};
+use crate::cluster::NameSource;
+use crate::decode::{Context, Decoder, Place, TOO_LARGE};
+use crate::input::InputName;
+use crate::store::write::Commit;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Ignored {
+    /// The apiserver adds it. It is ignored.
+    #[expect(dead_code, reason = "it is only to be accepted")]
+    timeout: Option<String>,
+}
+
+/// What was in the body. All of it is stored.
+#[derive(Serialize, ToSchema)]
+pub struct Receipt {
+    events: u64,
+    /// Those that had not been counted before.
+    denials: u64,
+    duplicates: u64,
+    rejected: u64,
+}
+
+/// Counts an EventList, or anything else that `scan` reads except archives. It answers 200 only once that is committed.
+#[utoipa::path(post, path = "/ingest/{cluster}", operation_id = "ingest", params(("cluster" = String, Path), Ignored),
+    request_body(content = Object, description = "Audit events, in any envelope"), responses((status = 200, description = "It is stored", body = Receipt)))]
+pub async fn receive(
+    State(app): State<App>,
+    cluster: Segment,
+    params: Params,
+    body: Body,
+) -> Result<Json<Receipt>, Problem> {
+    params.last::<Ignored>()?;
+    let cluster = cluster.cluster_name()?;
+    let bytes = body::bytes(body, app.store.rules.limits.unpacked_bytes).await?;
+    let mut decoder = Decoder::new(app.store.rules.clone(), app.store.now());
+    let decoding = tokio::task::spawn_blocking(move || {
+        let position = format!("a request for {cluster}");
+        decoder.stream(&bytes, Context::new(Place::Other(&position)).named(Some(&cluster), NameSource::Caller));
+        decoder.finish()
+    });
+    let batch = decoding.await.map_err(|_| Problem::internal())?;
+    let (read, reason) = (batch.read.clone(), batch.rejected.first().map(|record| record.reason.clone()));
+    // A body that is all unreadable is stored too, so that the input shows it.
+    let denials = app.store.commit(&Commit::of(InputName::http(), batch)).await?;
+    if read.understood() + read.skipped > 0 {
+        return Ok(Json(Receipt {
+            events: read.events,
+            denials,
+            duplicates: read.denials - denials,
+            rejected: read.rejected,
+        }));
+    }
+    let reason = reason.unwrap_or_else(|| "it holds no records".to_owned());
+    let status = if reason.starts_with(TOO_LARGE) { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST };
+    Err(Problem::new(status, format!("nothing in the body could be read: {reason}")))
+}

@@ -1,0 +1,61 @@
+//! Compression and text encodings, told by a stream's first bytes.
+
+use std::io::{self, BufRead, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::{Context, Decoder};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Packing {
+    Gzip,
+    Zstd,
+    /// With the byte order mark that it lacks, if it does.
+    Utf16(&'static [u8]),
+}
+
+impl Packing {
+    pub fn of(start: &[u8]) -> Option<Packing> {
+        match start {
+            [0x1f, 0x8b, ..] => Some(Packing::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Packing::Zstd),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Some(Packing::Utf16(b"")),
+            [9..=126, 0, 9..=126, 0, 9..=126, 0, ..] => Some(Packing::Utf16(b"\xff\xfe")),
+            [0, 9..=126, 0, 9..=126, 0, 9..=126, ..] => Some(Packing::Utf16(b"\xfe\xff")),
+            _ => None,
+        }
+    }
+
+    pub fn open<'a>(self, packed: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+        Ok(match self {
+            Packing::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+            Packing::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
+            Packing::Utf16(mark) => Box::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(mark.chain(packed))),
+        })
+    }
+}
+
+impl Decoder {
+    /// Decodes bytes that may be packed. All the layers of one record share one allowance.
+    pub(super) fn packed(&mut self, bytes: &[u8], context: Context<'_>) {
+        let Some(packing) = Packing::of(bytes) else { return self.document(bytes, context) };
+        if self.is_too_deep(context) {
+            return;
+        }
+        let mut unpacked = Vec::new();
+        let outcome =
+            packing.open(bytes).and_then(|reader| reader.take(self.allowance as u64 + 1).read_to_end(&mut unpacked));
+        let left = self.allowance.checked_sub(unpacked.len());
+        self.allowance = left.unwrap_or(0);
+        if left.is_none() {
+            return self.reject(
+                context,
+                format!("{} the limit of {} bytes when unpacked", super::TOO_LARGE, self.rules.limits.unpacked_bytes),
+            );
+        }
+        self.packed(&unpacked, context.deeper());
+        if let Err(error) = outcome {
+            self.reject(context, format_args!("damaged {packing:?} data: {error}"));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Lines of text: which of them belong together, and what they look like.
+
+use std::sync::LazyLock;
+
+use memchr::memchr;
+use regex::bytes::{Regex, RegexBuilder};
+
+use crate::time::Time;
+
+/// Longer entries are cut at a line's end.
+const MOST_BYTES: usize = 256 << 10;
+
+const STAMPED: &str =
+    r"[IWEF]\d{4} \d\d:|\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:|\d\d:\d\d:\d\d|1\.\d+e\+09|(?:time|ts|level|t|lvl)=";
+
+fn pattern(source: &str) -> Regex {
+    RegexBuilder::new(source).unicode(false).build().expect("the pattern is valid")
+}
+
+/// `2026-01-31T08:00:00.1Z stdout F text`, as container runtimes write it.
+pub struct ContainerLine<'a> {
+    pub time: Option<Time>,
+    pub stream: &'a str,
+    pub is_partial: bool,
+    pub content: &'a [u8],
+}
+
+impl<'a> ContainerLine<'a> {
+    pub fn parse(line: &'a [u8]) -> Option<ContainerLine<'a>> {
+        let (stamp, rest) = line.split_at(memchr(b' ', &line[..line.len().min(40)])?);
+        let stream = ["stdout", "stderr"].into_iter().find(|stream| rest[1..].starts_with(stream.as_bytes()))?;
+        let [b' ', tag @ (b'P' | b'F'), content @ ..] = &rest[7..] else { return None };
+        let time = str::from_utf8(stamp).ok()?.parse().ok();
+        Some(ContainerLine {
+            time,
+            stream,
+            is_partial: *tag == b'P',
+            content: content.strip_prefix(b" ").unwrap_or(content),
+        })
+    }
+}
+
+/// Whether this line, bare or in an envelope, is a part that a later line will finish.
+pub fn is_partial(line: &[u8]) -> bool {
+    static CRI: LazyLock<Regex> = LazyLock::new(|| pattern(r"\d(?:Z|:\d\d) std(?:out|err) P "));
+    static DOCKER: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?:[^n]|[^\\]n)","stream":"std(?:out|err)","time":"[^"]*"\}$"#));
+    CRI.is_match(line) || (line.starts_with(br#"{"log":""#) && DOCKER.is_match(line))
+}
+
+/// Whether a key of an audit record is in `bytes`, at any depth of escaping.
+pub fn has_record(bytes: &[u8]) -> bool {
+    static KEYS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"(?:auditID|AuditId|awslogs|protoPayload|userIdentity|responseStatus|requestReceivedTimestamp)["\\]"#)
+    });
+    KEYS.is_match(bytes)
+}
+
+pub fn looks_like_log(entry: &[u8]) -> bool {
+    static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&format!(
+            r"{STAMPED}|\b(?:DEBUG|INFO|WARN|WARNING|Warning|Normal|ERROR|FATAL)\b|[Ee]rror[: ]|Exception|Traceback"
+        ))
+    });
+    SIGNS.is_match(&entry[..entry.len().min(400)])
+}
+
+/// A shell's prompt, a comment or a code fence, which people copy along with the data.
+pub fn is_prompt(line: &[u8]) -> bool {
+    static PROMPT: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^(?:```|#|//|---|==> |PS |\S*(?: \S+)?[$#%>](?:\s|$))"));
+    PROMPT.is_match(line)
+}
+
+/// The length of the entry that starts `bytes`, or `None` if that cannot be told yet.
+pub fn length(bytes: &[u8], is_last: bool) -> Option<usize> {
+    let line_end =
+        |start: usize| memchr(b'\n', &bytes[start..]).map(|length| start + length).or(is_last.then_some(bytes.len()));
+    let mut end = line_end(0)?;
+    let first = &bytes[..end];
+    if has_record(first) || ContainerLine::parse(first).is_some_and(|line| line.is_partial) || is_prompt(first) {
+        return Some(end);
+    }
+    while end < bytes.len().min(MOST_BYTES) {
+        let next_end = line_end(end + 1)?;
+        if !continues(first, &bytes[end + 1..next_end]) {
+            break;
+        }
+        end = next_end;
+    }
+    Some(end)
+}
+
+fn continues(first: &[u8], line: &[u8]) -> bool {
+    static RULE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^(?:\S+ ){0,4}\s*\{(?:APIGroups|NonResourceURLs|Resources):"));
+    static START: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&format!(
+            r#"^(?:\[\S+\] |\S+ )?[\s|>\[]*(?:{STAMPED})|^[{{\[]\s*(?:["{{]|$)|^"\{{|^(?:Error|error)[: ]|^\s*(?:\S+\s+){{0,3}}(?:Warning|Normal)\s"#
+        ))
+    });
+    if has_record(line) || ContainerLine::parse(line).is_some_and(|line| line.is_partial) {
+        return false;
+    }
+    // Lines that begin alike are entries of one log, whatever its format.
+    let begins_alike = line.trim_ascii_start().get(..12).is_some_and(|start| first.starts_with(start));
+    RULE.is_match(line)
+        || !(line.trim_ascii().is_empty()
+            || begins_alike
+            || START.is_match(line)
+            || is_prompt(line) && !line.starts_with(b">"))
+}

@@ -1,0 +1,154 @@
+//! The fast path against the full parse, in every envelope and in any nesting of them.
+
+use std::io::Write;
+
+use base64::Engine;
+use serde_json::{Value, json};
+
+use super::*;
+
+fn decode(bytes: &[u8], glances: bool) -> Batch {
+    let mut decoder = Decoder { glances, ..Decoder::new(Arc::default(), Time::MAX - HOUR) };
+    decoder.message(bytes, Context::new(Place::Other("test")));
+    decoder.finish()
+}
+
+/// An event and whether it is a denial. Its strings and bodies try to pass for the other kind.
+fn event(rng: &mut fastrand::Rng) -> (String, bool) {
+    let decoys = [
+        r#""code":200"#,
+        r#""code":403"#,
+        "403",
+        r#"","auditID":"x"#,
+        r#""verb":"get""#,
+        "Object\"",
+        "plain",
+        "\\",
+        "é\u{2028}",
+        r#""openshift":{"cluster_id":"x"}"#,
+    ];
+    let decoy = |rng: &mut fastrand::Rng| json!(decoys[rng.usize(..decoys.len())]);
+    let (is_refused, reports_cloud) = (rng.u8(..3) == 0, rng.u8(..6) == 0);
+    let code =
+        if is_refused { ["403", "403.0", "\"403\""][rng.usize(..3)] } else { ["200", "201", "401"][rng.usize(..3)] };
+    let body = if reports_cloud {
+        json!({"message": "User: arn:aws:iam::1:user/u is not authorized to perform: ec2:CreateTags"})
+    } else {
+        json!({"verb": "list", "resource": "pods", "requestReceivedTimestamp": "2001-01-01T00:00:00Z", "status": {"code": rng.choice([200, 403])}, "x": decoy(rng)})
+    };
+    let mut members = vec![
+        ("kind", json!("Event").to_string()),
+        ("auditID", json!(format!("{:x}", rng.u64(..))).to_string()),
+        ("verb", json!(rng.choice(["get", "create"])).to_string()),
+        ("user", json!({"username": "system:serviceaccount:a:b"}).to_string()),
+        ("userAgent", decoy(rng).to_string()),
+        (
+            "objectRef",
+            json!({"resource": if reports_cloud { "events" } else { "pods" }, "name": decoy(rng)}).to_string(),
+        ),
+        ("responseStatus", format!(r#"{{"code":{}{code}}}"#, ["", " "][rng.usize(..2)])),
+        ("requestObject", body.to_string()),
+        ("requestReceivedTimestamp", json!(format!("2025-03-03T00:00:{:02}.403000Z", rng.u8(..60))).to_string()),
+        ("openshift", json!({"cluster_id": "east"}).to_string()),
+    ];
+    members.retain(|(key, _)| !((*key == "requestObject" && !reports_cloud || *key == "openshift") && rng.bool()));
+    // Shippers keep the apiserver's order of keys, or sort them.
+    if rng.bool() {
+        members.sort();
+    }
+    (
+        format!("{{{}}}", Vec::from_iter(members.iter().map(|(key, value)| format!("\"{key}\":{value}"))).join(",")),
+        is_refused || reports_cloud,
+    )
+}
+
+fn wrap(record: &str, rng: &mut fastrand::Rng) -> String {
+    let is_object = record.starts_with("{\"") && serde_json::from_str::<Value>(record).is_ok();
+    let inner = if is_object && rng.bool() { record.to_owned() } else { json!(record).to_string() };
+    let (stamp, middle) = ("2025-03-03T00:00:00Z", record.floor_char_boundary(rng.usize(..record.len())));
+    match rng.u8(..13) {
+        0 => format!(r#"{{"@timestamp":1740960000.5,"log":{inner}}}"#),
+        1 => format!(r#"{{"host":"h","message":{inner}}}"#),
+        2 => format!(r#"{{"kubernetes":{{"audit":{inner}}}}}"#),
+        3 => format!(r#"{{"event":{inner},"fields":{{"k8s.cluster.name":"west"}}}}"#),
+        4 => format!(r#"{{"kind":"EventList","items":[{inner}]}}"#),
+        5 => format!(r#"{{"records":[{{"category":"kube-audit","properties":{{"log":{inner}}}}}]}}"#),
+        6 => {
+            json!({"resourceLogs": [{"scopeLogs": [{"logRecords": [{"body": {"stringValue": record}}]}]}]}).to_string()
+        }
+        7 => json!({"streams": [{"stream": {}, "values": [["1740960000000000000", record]]}]}).to_string(),
+        8 if is_object => serde_json::to_string_pretty(&serde_json::from_str::<Value>(record).unwrap()).unwrap(),
+        9 if is_object && !record.contains('\n') => format!("master-0 {record}"),
+        10 if is_object && !record.contains('\n') => {
+            format!("{stamp} stdout P {}\n{stamp} stdout F {}", &record[..middle], &record[middle..])
+        }
+        11 => {
+            let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            write!(gzip, r#"{{"logGroup":"/aws/eks/north/cluster","logEvents":[{{"message":{inner}}}]}}"#).unwrap();
+            json!({"awslogs": {"data": base64::prelude::BASE64_STANDARD.encode(gzip.finish().unwrap())}}).to_string()
+        }
+        _ => record.to_owned(),
+    }
+}
+
+#[test]
+fn the_fast_path_finds_what_a_full_parse_finds() {
+    let mut rng = fastrand::Rng::with_seed(403);
+    let mut glanced = 0;
+    for _ in 0..3000 {
+        let (bare, is_denial) = event(&mut rng);
+        glanced += u32::from(
+            glance::own_audit_id(bare.as_bytes()).and_then(|at| glance::allowed(bare.as_bytes(), at)).is_some(),
+        );
+        let record = (0..rng.u8(..3)).fold(bare, |record, _| wrap(&record, &mut rng));
+        let (fast, full) = (decode(record.as_bytes(), true), decode(record.as_bytes(), false));
+        assert_eq!(
+            (fast.read.events, fast.read.denials, &fast.rejected[..]),
+            (1, is_denial.into(), &[][..]),
+            "{record}"
+        );
+        assert_eq!(format!("{fast:?}"), format!("{full:?}"), "{record}");
+    }
+    assert!(glanced > 300, "the fast path was taken only {glanced} times");
+}
+
+#[test]
+fn where_a_buffer_ends_does_not_change_the_records() {
+    let mut rng = fastrand::Rng::with_seed(7);
+    for _ in 0..300 {
+        let record = |rng: &mut fastrand::Rng| match rng.u8(..6) {
+            0 => "E0101 00:00:00.000000 1 a.go:1] text\n  and more".to_owned(),
+            1 => format!("[\n{},\n{}\n]", event(rng).0, event(rng).0),
+            2 => event(rng).0[..40].to_owned(),
+            _ => wrap(&event(rng).0, rng),
+        };
+        let stream = Vec::from_iter((0..6).map(|_| record(&mut rng))).join("\n").into_bytes();
+        let records = |step: usize| {
+            let (mut splitter, mut found, mut done) = (Splitter::new(1 << 20), Vec::new(), 0);
+            for end in (step..stream.len()).step_by(step).chain([stream.len()]) {
+                let bytes = &stream[done..end];
+                done += splitter.split(bytes, end == stream.len(), |piece| {
+                    found.push((piece.line, String::from_utf8_lossy(&bytes[piece.range]).into_owned()))
+                });
+            }
+            found
+        };
+        assert_eq!(records(rng.usize(1..200)), records(stream.len()));
+    }
+}
+
+#[test]
+fn an_event_that_a_cloud_cut_is_read_with_the_envelopes_time() {
+    let cut = r#"{"auditID":"1","verb":"get","user":{"username":"u"},"objectRef":{"resource":"pods"},"responseStatus":{"code":403},"requestObject":{"a":"b[Truncated...]"#;
+    let batch = decode(json!({"timestamp": 1_740_960_000_000_u64, "message": cut}).to_string().as_bytes(), true);
+    assert_eq!(batch.clusters["default"].denials[0].denial.time.to_string(), "2025-03-03T00:00:00Z");
+    assert_eq!(decode(cut.as_bytes(), true).read.rejected, 1);
+}
+
+#[test]
+fn bombs_and_deep_nesting_are_rejected() {
+    let bomb = zstd::encode_all(std::io::Read::take(std::io::repeat(b' '), 65 << 20), 1).unwrap();
+    assert!(decode(&bomb, true).rejected[0].reason.starts_with(TOO_LARGE));
+    let deep = format!("{}{{\"auditID\":1}}{}", r#"{"log":"#.repeat(5000), "}".repeat(5000));
+    assert_eq!(decode(deep.as_bytes(), true).rejected[0].reason, "nested too deeply");
+}

@@ -1,0 +1,68 @@
+//! The refusals of GCP, AWS and Azure, as their SDKs word them. The apiserver never answers these.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Cause, Denial};
+
+const GCP_PERMISSION: &str = r"(?<permission>[a-z][\w-]*(?:\.googleapis\.com/|\.)\w+\.[\w.]*\w)";
+const AWS_ACTION: &str = r"(?<permission>[\w-]+:\w+)";
+
+/// `GCP` and `AWS` stand for a permission of that cloud. Where two wordings overlap, the earlier wins.
+const WORDINGS: &[&str] = &[
+    r#"Required ['"]GCP['"] permission(?:\(s\))?(?: for ['"](?<resource>[^'"]+)['"])?"#,
+    r#"[Pp]ermission(?: denied)?:? ['"]?GCP['"]? (?:is |was )?(?:denied|required)(?: (?:for|on) (?:the )?(?:resource )?['"](?<resource>[^'"]+)['"])?"#,
+    r#"(?:(?<subject>[\w.+-]+@[\w.-]+\w) )?does not have ['"]?GCP['"]? (?:access|permission)"#,
+    r#"(?:User: (?<subject>arn:[^\s"]+) is n|N)ot authorized to perform:? AWS(?: on resource:? "?(?<resource>[^\s",]*[^\s",.]))?"#,
+    r"operation error (?<service>[\w ]+): (?<operation>\w+), .{0,300}?(?:AccessDenied|UnauthorizedOperation)",
+    r"UnauthorizedOperation: You are not authorized to perform this operation",
+    r"The client '(?<subject>[^']*)' with object id '[^']*' (?:does not have authorization|has permission to perform action .*?does not have permission) to perform action(?:\(s\))? '(?<permission>[^',]+)[^']*' (?:over scope|on the linked scope(?:\(s\))?) '(?<resource>[^',]*)",
+];
+
+static COMPILED: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let spelled =
+        |wording: &str| wording.replace("GCP", GCP_PERMISSION).replace("AWS", AWS_ACTION).replace(r"\w", "[[:word:]]");
+    WORDINGS.iter().map(|wording| Regex::new(&spelled(wording)).expect("the wordings are valid")).collect()
+});
+
+/// The refusals in plain `text`, each with where its words are.
+pub fn refusals(text: &str) -> Vec<(Range<usize>, Denial)> {
+    let mut found: Vec<(Range<usize>, Denial)> = Vec::new();
+    for wording in COMPILED.iter() {
+        // The wordings that give no permission of their own only introduce one that does, if there is one.
+        let is_vague = !wording.as_str().contains("<permission>");
+        if is_vague && !found.is_empty() {
+            continue;
+        }
+        let known = found.len();
+        for groups in wording.captures_iter(text).take(super::MOST_IN_ONE_TEXT) {
+            let group = |name| groups.name(name).and_then(|found| super::present(found.as_str()));
+            let called = || Some(format!("{}:{}", aws_prefix(&group("service")?), group("operation")?));
+            let denial = Denial {
+                cause: Cause::CloudIam,
+                subject: group("subject"),
+                permission: group("permission").or_else(called),
+                cloud_resource: group("resource"),
+                ..Denial::default()
+            };
+            // GCP often says the same twice, in two wordings.
+            if !found[..known].iter().any(|(_, earlier)| earlier.permission == denial.permission) {
+                found.push((groups.get_match().range(), denial));
+            }
+        }
+    }
+    found
+}
+
+/// The prefix of a service's IAM actions, from the name that its SDK has for it.
+fn aws_prefix(service: &str) -> String {
+    match service.to_lowercase().replace(' ', "").as_str() {
+        "elasticloadbalancingv2" => "elasticloadbalancing".to_owned(),
+        "efs" => "elasticfilesystem".to_owned(),
+        "resourcegroupstaggingapi" => "tag".to_owned(),
+        "cloudwatchlogs" => "logs".to_owned(),
+        same => same.to_owned(),
+    }
+}

@@ -1,0 +1,209 @@
+//! Finds denials in a log entry or a pasted error, whatever stands around them.
+//!
+//! Only where a message begins is searched for. From there on it is read by the same grammar as the
+//! message of an audit event.
+
+mod plain;
+mod stamp;
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+pub use plain::plain;
+pub use stamp::time;
+
+use super::classify::by_message;
+use super::message::{Check, Forbidden};
+use super::subject::NODE_PREFIX;
+use super::{Cause, Denial, MOST_IN_ONE_TEXT, Source, cloud, present};
+
+/// The longest message that is kept, when its grammar does not say where it ends.
+const MOST_WORDS: usize = 600;
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is valid")
+}
+
+static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r#"(?<forbidden>[a-z][a-z0-9.-]* (?:"[^"]*" )?is forbidden:)"#,
+        r#"|(?<bare>User "[^"]*" cannot |user "[^"]*" \(groups=|admission webhook "[^"]*" denied the request)"#,
+        r"|Forbidden \(user=(?<user>[^,\s]+), verb=(?<verb>[a-z]+), resource=(?<resource>[a-z]+), subresource(?:\(s\))?=\[?(?<subresource>[a-z]*)",
+        r#"|(?:Failed to watch|failed to watch|watch error)[^"]{0,120}?(?:" err=")?unknown \(get (?<watched>[a-z][a-z0-9.-]*)\)"#,
+    ))
+});
+
+/// Whether `text` is worth a closer look. Most log lines are not.
+pub fn may_hold_denial(text: &[u8]) -> bool {
+    static SIGNS: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
+        regex::bytes::Regex::new(r"orbidden|cannot|enied|uthoriz|ermission|does not have|unknown \(get")
+            .expect("the pattern is valid")
+    });
+    SIGNS.is_match(text)
+}
+
+/// The denials of one entry. A message that it repeats counts once.
+pub fn denials(entry: &str) -> Vec<Denial> {
+    static LOST_QUOTES: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"User (?:([^\s"']+)"|"([^\s"]+)|'([^\s']+)'|(system:[^\s"]+)) cannot "#));
+    let text = plain(entry);
+    let text = LOST_QUOTES.replace_all(&text, r#"User "$1$2$3$4" cannot "#);
+
+    let (mut found, mut at) = (Vec::<Denial>::new(), 0);
+    let mut keep = |mut denial: Denial, words: &str| {
+        let same = |known: &Denial| Denial { message: None, ..known.clone() } == denial;
+        if found.len() < MOST_IN_ONE_TEXT && !found.iter().any(same) {
+            denial.message = present(words);
+            found.push(denial);
+        }
+    };
+    // What a policy says is anyone's text, so from there on only other policies' refusals are believed.
+    let mut policy_text_at = text.len();
+    for _ in 0..MOST_IN_ONE_TEXT {
+        let Some(opening) = OPENING.captures_at(&text, at) else { break };
+        let whole = opening.get_match();
+        // The reason after "is forbidden: " is not another opening.
+        at = text.ceil_char_boundary(whole.end() + 2);
+        let rest = &text[whole.start()..];
+        let Some((denial, length)) = read(&opening, rest) else { continue };
+        at = at.max(whole.start() + length.unwrap_or(0));
+        if denial.cause == Cause::Admission && denial.policy.is_some() {
+            policy_text_at = policy_text_at.min(at);
+        } else if whole.start() >= policy_text_at {
+            continue;
+        }
+        keep(denial, &rest[..length.unwrap_or_else(|| likely_end(rest))]);
+    }
+    for (words, denial) in cloud::refusals(&text[..policy_text_at]) {
+        keep(Denial { source: Source::Log, ..denial }, &text[words]);
+    }
+    found
+}
+
+/// The denial that `text` starts with, and its length if the grammar tells it.
+fn read(opening: &Captures<'_>, text: &str) -> Option<(Denial, Option<usize>)> {
+    let group = |name| opening.name(name).map(|found| found.as_str());
+    let mut denial = Denial { source: Source::Log, cause: Cause::Rbac, ..Denial::default() };
+    // A kubelet's own authorizer, and a watch whose answer client-go could not read.
+    if let Some(object) = group("resource").or(group("watched")) {
+        let (resource, api_group) = object.split_once('.').unwrap_or((object, ""));
+        (denial.resource, denial.api_group, denial.subresource) =
+            (present(resource), Some(api_group.to_owned()), group("subresource").and_then(present));
+        (denial.subject, denial.verb) = (group("user").and_then(present), present(group("verb").unwrap_or("watch")));
+        return Some((denial, Some(opening.get_match().len())));
+    }
+
+    let forbidden = Forbidden::parse(text);
+    if let Some((resource, api_group)) = forbidden.object {
+        (denial.resource, denial.api_group, denial.name) =
+            (present(resource), Some(api_group.to_owned()), forbidden.name.as_deref().and_then(present));
+    }
+    let inner = forbidden
+        .reason
+        .strip_prefix("cannot set blockOwnerDeletion")
+        .and_then(|rest| rest.split_once("finalizers on: "));
+    let check = Check::parse(inner.map_or(forbidden.reason, |(_, check)| check));
+    let node = forbidden.reason.strip_prefix("node ").and_then(super::quoted::take);
+    denial.subject =
+        check.as_ref().and_then(|check| present(&check.user)).or(node.map(|(node, _)| format!("{NODE_PREFIX}{node}")));
+    let words = check.as_ref().map(|check| text.len() - check.reason.len());
+    // The authorizer's reason is read only up to where the message is likely to end.
+    let end = words
+        .map_or(text.len(), |words| words + if text[..words].ends_with(": ") { likely_end(&text[words..]) } else { 0 });
+    by_message(&mut denial, &Forbidden::parse(&text[..end]));
+
+    match (denial.cause, check) {
+        (Cause::OwnerReference, Some(check)) => super::classify::adopt(&mut denial, check, &Forbidden::default()),
+        (Cause::OwnerReference, None) if forbidden.reason.starts_with("cannot set an ownerRef") => {
+            denial.verb = present("delete")
+        }
+        (Cause::NamespaceTerminating, _) => {
+            denial.verb = present("create");
+            denial.namespace = forbidden.reason.split(' ').nth(7).and_then(present);
+        }
+        (Cause::Admission, _) if denial.policy.is_none() => {
+            // Not a message that is cut short, and not prose such as "access is forbidden: try later".
+            let names_an_object =
+                denial.name.is_some() || denial.api_group.as_ref().is_some_and(|group| !group.is_empty());
+            if !names_an_object || forbidden.reason.to_lowercase().starts_with("user") {
+                return None;
+            }
+        }
+        _ => {}
+    }
+    Some((denial, words.map(|_| end)))
+}
+
+/// Where a message probably ends, and the entry's next field or the next message begins.
+fn likely_end(text: &str) -> usize {
+    static END: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"['"], ?['"{][\w{']+['"]:|['"]\}|" +"?[\w.]+"?=|\. [A-Z][a-z]+ [a-z]+:|\(ErrorResponse| \* "#)
+    });
+    let text = &text[..text.floor_char_boundary(MOST_WORDS)];
+    END.find(text).map_or(text.len(), |end| end.start())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MESSAGE: &str = r#"pods "web" is forbidden: User "system:serviceaccount:a:b" cannot get resource "pods/log" in API group "" in the namespace "shop""#;
+
+    #[test]
+    fn a_message_survives_every_wrapping() {
+        let json = |text: &str| serde_json::to_string(text).unwrap();
+        let expected = denials(MESSAGE);
+        assert_eq!((expected.len(), expected[0].subresource.as_deref()), (1, Some("log")));
+        for wrapped in [
+            json(&json(&json(&json(MESSAGE)))),
+            MESSAGE.replace('"', "&#34;"),
+            MESSAGE.replace('"', r"\u0022"),
+            MESSAGE.replace(' ', "\u{a0}"),
+            MESSAGE.replace(" cannot", "\r\n   > cannot"),
+            format!("1,\"{}\",2", MESSAGE.replace('"', "\"\"")),
+            format!("\x1b[31m{MESSAGE}\x1b[0m token=hunter2"),
+            format!("message: {}", json(MESSAGE).replace(" in API", "\\\n    \\ in API")),
+        ] {
+            assert_eq!(denials(&wrapped), expected, "{wrapped}");
+        }
+    }
+
+    #[test]
+    fn prose_cut_messages_and_a_webhooks_words_are_not_denials() {
+        assert_eq!(denials("access is forbidden: try again later"), []);
+        assert_eq!(denials(&MESSAGE[..80]), []);
+        let quoted = denials(&format!(r#"admission webhook "w" denied the request: {MESSAGE}"#));
+        assert_eq!(Vec::from_iter(quoted.iter().map(|denial| denial.cause)), [Cause::Admission]);
+    }
+
+    #[test]
+    fn each_clouds_wordings_give_the_permission() {
+        for (text, permission) in [
+            (
+                "googleapi: Error 403: a@p.iam.gserviceaccount.com does not have storage.objects.list access to the bucket. Permission 'storage.objects.list' denied on resource (or it may not exist)., forbidden",
+                Some("storage.objects.list"),
+            ),
+            (
+                "operation error EC2: CreateTags, https response error StatusCode: 403, RequestID: 1, api error UnauthorizedOperation: You are not authorized to perform this operation. Encoded",
+                Some("ec2:CreateTags"),
+            ),
+            (
+                "operation error EC2: RunInstances, api error UnauthorizedOperation: You are not authorized to perform this operation. User: arn:aws:iam::1:user/u is not authorized to perform: iam:PassRole on resource: arn:aws:iam::1:role/r.",
+                Some("iam:PassRole"),
+            ),
+            (
+                "WebIdentityErr: AccessDenied: Not authorized to perform sts:AssumeRoleWithWebIdentity",
+                Some("sts:AssumeRoleWithWebIdentity"),
+            ),
+            ("UnauthorizedOperation: You are not authorized to perform this operation.", None),
+        ] {
+            assert_eq!(
+                Vec::from_iter(denials(text).iter().map(|denial| denial.permission.as_deref())),
+                [permission],
+                "{text}"
+            );
+        }
+        assert_eq!(denials("googleapi: Error 403: QUOTA_EXCEEDED - Quota 'FIREWALLS' exceeded"), []);
+    }
+}

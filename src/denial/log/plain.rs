@@ -1,0 +1,54 @@
+//! Undoes what loggers, terminals and issue trackers do to a message, so that one grammar reads it.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+const REPLACEMENTS: &[(&str, &str)] = &[
+    // Colours, raw or escaped.
+    (r"(?:\x1b|\\+u001[bB]|\\+x1[bB]|\\+033)\[[0-9;]*m", ""),
+    // YAML folds a long quoted string with a backslash on both sides of the break.
+    (r"\\\r?\n\s*(?:\\ )", " "),
+    (r"\\\r?\n\s*", ""),
+    // What stands before each line: a container runtime's stamp, or the marks of a quotation.
+    (r"\n\s*(?:\[[^\]\s]+\] )?(?:\d{4}-\d\d-\d\dT\S+ (?:std(?:out|err) F )?)?(?:[│|>]\s*)*", " "),
+    (r#"\\+u0022|\\+x22|\\+"|&quot;|&#34;|&#x22;|[“”„]"#, "\""),
+    (r"\\+u0027|\\+'|&#39;|&#x27;|&apos;|[‘’]", "'"),
+    (r"\\+u003[cC]", "<"),
+    (r"\\+u003[eE]", ">"),
+    (r"\\+u0026", "&"),
+    (r"\\+/", "/"),
+    // Markdown turns a group's name into a link, and escapes brackets.
+    (r"\[([\w.:/@-]+)\]\((?:https?://|mailto:)[^)\s]*\)", "$1"),
+    (r"\\+([\[\]*_])", "$1"),
+    (r"(?:\\+[nrt]|\s){2,}|\\+[nrt]|[^\S ]", " "),
+];
+
+/// `text` on one line, with plain quotes and single spaces.
+pub fn plain(text: &str) -> String {
+    static COMPILED: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+        REPLACEMENTS.iter().map(|(find, _)| Regex::new(find).expect("the patterns are valid")).collect()
+    });
+    static DOUBLED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?:[Uu]ser|webhook|PodSecurity) ""\S|\S"" is forbidden|(?:Required|client|Policy) ''\S"#)
+            .expect("the pattern is valid")
+    });
+    static PAIR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"""|''"#).expect("the pattern is valid"));
+
+    let mut text = text.to_owned();
+    for (find, (_, replacement)) in COMPILED.iter().zip(REPLACEMENTS) {
+        if let std::borrow::Cow::Owned(changed) = find.replace_all(&text, *replacement) {
+            text = changed;
+        }
+    }
+    // CSV and YAML escape a quote by doubling it.
+    if let Some(quote) = DOUBLED.find(&text).map(|found| if found.as_str().contains("\"\"") { "\"\"" } else { "''" }) {
+        text = PAIR
+            .replace_all(
+                &text,
+                |pair: &Captures<'_>| if &pair[0] == quote { quote[..1].to_owned() } else { pair[0].to_owned() },
+            )
+            .into_owned();
+    }
+    text
+}

@@ -1,0 +1,56 @@
+//! The time of a log entry. One without a zone is taken as UTC.
+
+use std::sync::LazyLock;
+
+use chrono::{Datelike, NaiveDate, NaiveTime};
+use regex::Regex;
+
+use crate::time::{DAY, Time};
+
+static STAMP: LazyLock<Regex> = LazyLock::new(|| {
+    let date = r"(?<year>20[0-9]{2})[-/](?<month>[0-9]{2})[-/](?<day>[0-9]{2})[T ]|(?:^|[^[:alnum:]])[IWEF](?<klog_month>[0-9]{2})(?<klog_day>[0-9]{2}) ";
+    let clock = r"(?<clock>[0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?) ?(?<zone>[+-][0-9]{2}:?[0-9]{2})?";
+    Regex::new(&format!(r#"(?:{date}){clock}|(?:^|"ts": ?)(?<epoch>1\.[0-9]+e\+?09|[12][0-9]{{9}}(?:\.[0-9]+)?)"#))
+        .expect("the pattern is valid")
+});
+
+/// The first time in `entry`. klog gives no year: then it is the envelope's time, or the latest such date.
+pub fn time(entry: &str, envelope: Option<Time>, now: Time) -> Option<Time> {
+    let Some(groups) = STAMP.captures(entry) else { return envelope };
+    let text = |name| groups.name(name).map(|found| found.as_str());
+    let number = |name| text(name)?.parse::<u32>().ok();
+    let on = |year: i32, month: u32, day: u32| {
+        let clock: NaiveTime = text("clock")?.replace(',', ".").parse().ok()?;
+        let zone = text("zone").and_then(|zone| zone.parse().ok()).unwrap_or(chrono::Offset::fix(&chrono::Utc));
+        Some(Time::from(
+            NaiveDate::from_ymd_opt(year, month, day)?.and_time(clock).and_local_timezone(zone).single()?.to_utc(),
+        ))
+    };
+    let own = || match (text("epoch"), number("year")) {
+        (Some(seconds), _) => Some(Time::from_micros((seconds.parse::<f64>().ok()? * 1e6) as i64)),
+        (_, Some(year)) => on(year.cast_signed(), number("month")?, number("day")?),
+        _ if envelope.is_some() => None,
+        _ => (0..8)
+            .filter_map(|ago| on(now.utc().year() - ago, number("klog_month")?, number("klog_day")?))
+            .find(|time| *time < now + DAY),
+    };
+    own().or(envelope)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_loggers_time_is_read() {
+        let now = "2026-01-10T00:00:00Z".parse().unwrap();
+        for (entry, expected) in [
+            ("E1230 18:02:11.402113 1 x.go:1] at 2020-01-01 00:00:00", Some("2025-12-30T18:02:11.402113Z")),
+            ("2021-02-09T04:30:17.4Z E0209 04:30:17.401950", Some("2021-02-09T04:30:17.400Z")),
+            ("[2024-09-12 08:40:11,502] kopf", Some("2024-09-12T08:40:11.502Z")),
+            (r#"time="2020-05-21T07:48:02+02:00""#, Some("2020-05-21T05:48:02Z")),
+            (r#"{"level":"error","ts":1650000000.5}"#, Some("2022-04-15T05:20:00.500Z")),
+            ("Error from server (Forbidden)", None),
+        ] {
+            assert_eq!(super::time(entry, None, now).map(|time| time.to_string()).as_deref(), expected, "{entry}");
+        }
+    }
+}

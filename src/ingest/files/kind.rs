@@ -1,0 +1,84 @@
+//! What a file is, by its first bytes and its name.
+
+use std::io::{self, Read};
+
+use crate::decode::packing::Packing;
+use crate::decode::{is_protobuf, split};
+
+const FOREIGN: &[(&[u8], &str)] = &[
+    (b"BZh9", "bzip2; unpack it first"),
+    (b"\xfd7zXZ", "xz; unpack it first"),
+    (b"7z\xbc\xaf", "7-Zip; unpack it first"),
+    (b"\x04\x22\x4d\x18", "LZ4; unpack it first"),
+    (b"PAR1", "Parquet"),
+    (b"%PDF", "a PDF"),
+    (b"\x89PNG", "a picture"),
+    (b"\xff\xd8\xff", "a picture"),
+    (b"\x7fELF", "a program"),
+];
+
+/// A manifest or a page may quote an error, but it is not a record of one.
+const NOT_LOGS: &[&str] = &["yaml", "yml", "html", "js", "css", "md", "sh", "go", "py", "crt", "pem", "svg"];
+
+#[derive(Debug, PartialEq)]
+pub enum Kind {
+    Packed(Packing),
+    Tar,
+    Zip,
+    Binary(&'static str),
+    Text,
+    /// Its lines end in a carriage return alone.
+    TextWithReturns,
+}
+
+impl Kind {
+    pub fn of(start: &[u8]) -> Kind {
+        let content = || start.iter().skip_while(|byte| **byte == 0).take(1000);
+        let controls = content().filter(|byte| matches!(byte, 0..=8 | 0x0e..=0x19)).count();
+        if start.get(257..262) == Some(b"ustar") {
+            Kind::Tar
+        } else if let Some(packing) = Packing::of(start) {
+            Kind::Packed(packing)
+        } else if start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06") {
+            Kind::Zip
+        } else if let Some((_, what)) = FOREIGN.iter().find(|(magic, _)| start.starts_with(magic)) {
+            Kind::Binary(what)
+        } else if is_protobuf(start) {
+            Kind::Text
+        } else if controls * 25 > content().count() && !split::entry::has_record(start) {
+            Kind::Binary("binary data")
+        } else if start[..start.len().saturating_sub(1)].contains(&b'\r') && !start.contains(&b'\n') {
+            Kind::TextWithReturns
+        } else {
+            Kind::Text
+        }
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+pub fn may_be_log(path: &str) -> bool {
+    let name = file_name(path);
+    !name.starts_with("._") && !name.rsplit_once('.').is_some_and(|(_, ending)| NOT_LOGS.contains(&ending))
+}
+
+/// As `oc adm must-gather` saves them: `audit_logs/kube-apiserver/master-0-audit.log.gz`.
+pub fn is_gathered_audit_log(path: &str) -> bool {
+    let name = file_name(path);
+    path.split('/').any(|folder| folder == "audit_logs")
+        && name.contains("audit")
+        && !name.ends_with("_listing")
+        && may_be_log(path)
+}
+
+pub struct ReturnsAsLineEnds<R>(pub R);
+
+impl<R: Read> Read for ReturnsAsLineEnds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        buffer[..count].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        Ok(count)
+    }
+}

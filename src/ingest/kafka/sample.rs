@@ -1,0 +1,111 @@
+//! Reads the end of each topic, without joining the group or storing anything.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::KafkaError;
+use rdkafka::{ClientContext, Offset};
+
+use super::Settings;
+use super::client::{self, Complaint, REQUEST_TIMEOUT};
+use crate::batch::Batch;
+use crate::decode::{Decoder, Rules};
+use crate::store::offsets::Partition;
+use crate::time::Time;
+
+const RECORDS_PER_TOPIC: i64 = 10_000;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Sample {
+    pub topic: String,
+    pub partitions: usize,
+    pub records: u64,
+    /// Why the topic could not be read.
+    pub error: Option<String>,
+    pub batch: Batch,
+}
+
+#[derive(Default)]
+struct Listener(Complaint);
+
+impl ClientContext for Listener {
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.0.note(&error, reason);
+    }
+}
+
+impl ConsumerContext for Listener {}
+
+pub fn samples(settings: &Settings, rules: &Arc<Rules>) -> Result<Vec<Sample>> {
+    let mut settings = settings.clone();
+    settings.properties.insert("enable.partition.eof".to_owned(), "true".into());
+    let consumer = settings.consumer(Listener::default())?;
+    // Tokens are fetched, and failures told, only inside a poll.
+    consumer.poll(Duration::from_millis(100));
+    let metadata = consumer.fetch_metadata(None, REQUEST_TIMEOUT).map_err(|error| {
+        let began = Instant::now();
+        while began.elapsed() < Duration::from_millis(200) {
+            consumer.poll(Duration::from_millis(10));
+        }
+        anyhow!(consumer.context().0.explain(&settings, &error))
+    })?;
+
+    let mut samples = Vec::new();
+    for wanted in &settings.topics {
+        let blank = |topic: &str, error| Sample {
+            topic: topic.to_owned(),
+            partitions: 0,
+            records: 0,
+            error,
+            batch: Batch::default(),
+        };
+        let topics = client::matching(wanted, metadata.topics());
+        if topics.is_empty() {
+            samples.push(blank(wanted, Some(client::no_such_topic(wanted))));
+        }
+        for topic in topics {
+            let partitions = Vec::from_iter(
+                topic
+                    .partitions()
+                    .iter()
+                    .map(|partition| Partition { topic: topic.name().to_owned(), number: partition.id() }),
+            );
+            let mut sample = Sample { partitions: partitions.len(), ..blank(topic.name(), None) };
+            sample.error = read(&consumer, &partitions, rules, &mut sample).err().map(|error| format!("{error:#}"));
+            samples.push(sample);
+        }
+    }
+    Ok(samples)
+}
+
+fn read(
+    consumer: &BaseConsumer<Listener>,
+    partitions: &[Partition],
+    rules: &Arc<Rules>,
+    sample: &mut Sample,
+) -> Result<()> {
+    let share = (RECORDS_PER_TOPIC / partitions.len().max(1) as i64).max(1);
+    let (firsts, ends) =
+        (client::edges(consumer, partitions, Offset::Beginning)?, client::edges(consumer, partitions, Offset::End)?);
+    consumer.assign(&client::list(
+        partitions.iter().zip(firsts.iter().zip(ends).map(|(first, end)| Offset::Offset((end - share).max(*first)))),
+    )?)?;
+
+    let (mut decoder, began) = (Decoder::new(rules.clone(), Time::now()), Instant::now());
+    let mut unfinished = Vec::from_iter(partitions.iter().map(|partition| partition.number));
+    while !unfinished.is_empty() && began.elapsed() < PATIENCE && sample.records < 2 * RECORDS_PER_TOPIC as u64 {
+        match consumer.poll(Duration::from_millis(100)) {
+            Some(Ok(message)) => {
+                client::decode(&mut decoder, &message, rules);
+                sample.records += 1;
+            }
+            Some(Err(KafkaError::PartitionEOF(number))) => unfinished.retain(|held| *held != number),
+            Some(Err(error)) => return Err(error.into()),
+            None => {}
+        }
+    }
+    sample.batch = decoder.finish();
+    Ok(())
+}
