@@ -90,7 +90,11 @@ pub struct BadTime;
 impl FromStr for Time {
     type Err = BadTime;
     fn from_str(text: &str) -> Result<Time, BadTime> {
-        DateTime::parse_from_rfc3339(text).map(|time| Time::from_micros(time.timestamp_micros())).map_err(|_| BadTime)
+        // Some shippers write the offset without its colon.
+        DateTime::parse_from_rfc3339(text)
+            .or_else(|_| text.parse())
+            .map(|time| Time::from_micros(time.timestamp_micros()))
+            .map_err(|_| BadTime)
     }
 }
 

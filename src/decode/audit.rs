@@ -23,6 +23,8 @@ impl Decoder {
     /// Fails, having counted nothing, if `text` is not one JSON value.
     pub(super) fn audit_json(&mut self, text: &str, context: Context<'_>) -> serde_json::Result<()> {
         match serde_json::from_str(text) {
+            // Some programs log the audit ID of a request beside their own words about it.
+            Ok(Event { user: None, response_status: None, .. }) if self.log_entry(text, context) => {}
             Ok(event) => self.audit(&event, context),
             Err(error) if error.classify() == Category::Data => {
                 serde_json::from_str::<serde::de::IgnoredAny>(text)?;
@@ -66,6 +68,8 @@ impl Decoder {
             forbid: annotations.and_then(|notes| notes.decision.as_deref()) == Some("forbid"),
             reason: annotations.and_then(|notes| notes.reason.as_deref()).unwrap_or_default(),
         };
+        // The apiserver escapes a no-break space, so one that is here came from pasting.
+        let message = if message.contains('\u{a0}') { message.replace('\u{a0}', " ").into() } else { message.0 };
         classify(&mut denial, decision, &message);
         if denial.cause == Cause::OwnerReference && denial.owner_rules.is_none() {
             denial.owner_rules = finalizer_rules(event);

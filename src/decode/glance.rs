@@ -75,7 +75,7 @@ fn may_be_refused(event: &[u8]) -> bool {
     NEEDLES
         .code
         .find_iter(event)
-        .any(|at| at == 0 || !(event[at - 1].is_ascii_alphanumeric() || matches!(event[at - 1], b'-' | b'.')))
+        .any(|at| at == 0 || !(event[at - 1].is_ascii_hexdigit() || matches!(event[at - 1], b'-' | b'.')))
 }
 
 fn value_of<'a>(key: &Finder<'_>, json: &'a [u8]) -> Option<&'a str> {

@@ -147,7 +147,12 @@ impl Decoder {
 
     /// A line between braces: one object as a rule, but it may be several, or a damaged one.
     fn object_line(&mut self, bytes: &[u8], context: Context<'_>) {
-        if self.object(bytes, context).is_err() {
+        if self.object(bytes, context).is_ok() {
+            return;
+        }
+        if let Some(plain) = text::without_colours(bytes) {
+            self.document(&plain, context.deeper());
+        } else {
             self.pieces(Splitter::careful(self.rules.limits.record_bytes), bytes, context);
         }
     }
@@ -188,9 +193,7 @@ impl Decoder {
             return self.audit_json(&text, context);
         }
         let object = Object::parse(&text)?;
-        if object.get("verb").is_some()
-            && (object.get("responseStatus").is_some() || object.get("requestURI").is_some())
-        {
+        if object.get("verb").is_some() && (object.get("responseStatus").is_some() || object.get("stage").is_some()) {
             return self.audit_json(&text, context);
         }
         if envelope::open(self, &object, context) || self.log_entry(&text, context) {

@@ -21,7 +21,10 @@ impl Decoder {
             {
                 Some(start) => {
                     self.saw_format("prefixed lines");
-                    self.document(&bytes[start..], context.deeper());
+                    match bytes[start..].starts_with(b"{\"\"") {
+                        true => self.document(csv_cell(&bytes[start..]).as_bytes(), context.deeper()),
+                        false => self.document(&bytes[start..], context.deeper()),
+                    }
                 }
                 None => self.reject(context, "a part of an audit event"),
             }
@@ -80,4 +83,17 @@ impl Decoder {
         self.batch.read.log_lines += u64::from(had_any);
         had_any
     }
+}
+
+/// The rest of a quoted CSV cell, whose own quotes are doubled.
+fn csv_cell(rest: &[u8]) -> String {
+    let text = json::text(rest).replace("\"\"", "\0");
+    text.split('"').next().unwrap_or_default().replace('\0', "\"")
+}
+
+/// A line that `grep --color` or `jq` has coloured, without the colours. `None` if it has none.
+pub fn without_colours(line: &[u8]) -> Option<Vec<u8>> {
+    static COLOUR: LazyLock<regex::bytes::Regex> =
+        LazyLock::new(|| regex::bytes::Regex::new(r"\x1b\[[0-9;]*[mK]").expect("the pattern is valid"));
+    COLOUR.is_match(line).then(|| COLOUR.replace_all(line, b"").into_owned())
 }

@@ -17,6 +17,10 @@ const WORDINGS: &[&str] = &[
     r#"(?:(?<subject>[\w.+-]+@[\w.-]+\w) )?does not have ['"]?GCP['"]? (?:access|permission)"#,
     r#"(?:User: (?<subject>arn:[^\s"]+) is n|N)ot authorized to perform:? AWS(?: on resource:? "?(?<resource>[^\s",]*[^\s",.]))?"#,
     r"operation error (?<service>[\w ]+): (?<operation>\w+), .{0,300}?(?:AccessDenied|UnauthorizedOperation)",
+    r"An error occurred \((?:AccessDenied|UnauthorizedOperation)\w*\) when calling the (?<operation>\w+) operation",
+    r"Caller is not authorized to perform action on resource.{0,600}?Action: '(?<permission>[^']+)' Resource: '(?<resource>[^']+)'",
+    r"does not have (?<permission>(?:secrets|keys|certificates) \w+) permission on key vault '(?<resource>[^';]+)",
+    r"AccessDenied: Access Denied|AuthorizationPermissionMismatch|Error 403: The caller does not have permission",
     r"UnauthorizedOperation: You are not authorized to perform this operation",
     r"The client '(?<subject>[^']*)' with object id '[^']*' (?:does not have authorization|has permission to perform action .*?does not have permission) to perform action(?:\(s\))? '(?<permission>[^',]+)[^']*' (?:over scope|on the linked scope(?:\(s\))?) '(?<resource>[^',]*)",
 ];
@@ -39,7 +43,11 @@ pub fn refusals(text: &str) -> Vec<(Range<usize>, Denial)> {
         let known = found.len();
         for groups in wording.captures_iter(text).take(super::MOST_IN_ONE_TEXT) {
             let group = |name| groups.name(name).and_then(|found| super::present(found.as_str()));
-            let called = || Some(format!("{}:{}", aws_prefix(&group("service")?), group("operation")?));
+            let called = || {
+                Some(
+                    group("service").map_or(String::new(), |service| aws_prefix(&service) + ":") + &group("operation")?,
+                )
+            };
             let denial = Denial {
                 cause: Cause::CloudIam,
                 subject: group("subject"),

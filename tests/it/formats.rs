@@ -177,3 +177,29 @@ fn a_clouds_audit_log_gives_the_permission_and_the_resource() {
     let found = Vec::from_iter(found.iter().map(|denial| [&denial["permission"], &denial["cloud_resource"]]));
     assert_eq!(found, [["dns.changes.create", "zones/main"], ["iam:PassRole", "arn:aws:iam::1:role/node"]]);
 }
+
+#[test]
+fn the_lines_of_any_logger_are_entries_of_their_own() {
+    let message = r#"pods is forbidden: User "u" cannot list resource "pods" in API group "" at the cluster scope"#;
+    let refusal = r#"admission webhook "w" denied the request: no"#;
+    for opening in
+        ["ERRO[000N] ", "Mar  3 10:00:0N host app: ", "fatal: [host-N]: ", "│ Error: ", "- count: N\n  message: "]
+    {
+        let lines = [refusal, message, message]
+            .into_iter()
+            .zip(["1", "2", "3"])
+            .map(|(text, number)| opening.replace('N', number) + text);
+        assert_eq!(denials(&file("a.log", Vec::from_iter(lines).join("\n"))).len(), 3, "{opening}");
+    }
+}
+
+#[test]
+fn events_are_read_from_csv_and_from_coloured_output() {
+    let event = crate::harness::events::denied("a:b", "get pods", 0);
+    for content in [
+        format!("@timestamp,@message\n2025-03-03,\"{}\",x", event.replace('"', "\"\"")),
+        event.replace("403", "\x1b[01;31m\x1b[K403\x1b[m\x1b[K"),
+    ] {
+        assert_eq!(denials(&file("export", content)).len(), 1);
+    }
+}

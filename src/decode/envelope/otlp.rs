@@ -9,17 +9,24 @@ const CLUSTER_ATTRIBUTES: &[&str] =
     &["k8s.cluster.name", "openshift.cluster.uid", "k8s.cluster.uid", "openshift.cluster_id"];
 
 pub fn logs(decoder: &mut Decoder, object: &Object<'_>, context: Context<'_>) -> bool {
-    if object.get("resourceLogs").is_none() {
+    // A document that is too large to be one record comes a resource at a time.
+    let is_one_resource = object.get("scopeLogs").is_some();
+    if object.get("resourceLogs").is_none() && !is_one_resource {
         return false;
     }
     decoder.saw_format("OTLP");
-    each_object(object, "resourceLogs", context, |resource, context| {
+    let mut read = |resource: &Object<'_>, context: Context<'_>| {
         described(decoder, &members(resource.get("resource.attributes"), 0), context, |decoder, context| {
             each_object(resource, "scopeLogs", context, |scope, context| {
                 each_object(scope, "logRecords", context, |log, context| record(decoder, log, context))
             });
         });
-    });
+    };
+    if is_one_resource {
+        read(object, context)
+    } else {
+        each_object(object, "resourceLogs", context, read)
+    }
     true
 }
 

@@ -34,11 +34,17 @@ const LISTS: &[(&str, &str)] = &[
     ("hits.hits", "Elastic"),
     ("data.result", "Loki"),
     ("streams", "Loki"),
+    ("data", "Datadog"),
 ];
 
 /// Members that hold base64, which is mostly of gzip.
-const ENCODED: &[(&str, &str)] =
-    &[("awslogs.data", "Lambda"), ("kinesis.data", "Kinesis"), ("Data", "Kinesis"), ("message.data", "Pub/Sub")];
+const ENCODED: &[(&str, &str)] = &[
+    ("awslogs.data", "Lambda"),
+    ("kinesis.data", "Kinesis"),
+    ("Data", "Kinesis"),
+    ("data", "Firehose"),
+    ("message.data", "Pub/Sub"),
+];
 
 const CLUSTER_MEMBERS: &[&str] =
     &["openshift.cluster_id", "orchestrator.cluster.name", "fields.k8s.cluster.name", "k8s.cluster.name"];
@@ -104,10 +110,9 @@ pub fn any_member(decoder: &mut Decoder, object: &Object<'_>, context: Context<'
 }
 
 pub fn base64(decoder: &mut Decoder, object: &Object<'_>, context: Context<'_>) -> bool {
-    let Some((bytes, format)) = ENCODED
-        .iter()
-        .find_map(|(member, format)| Some((BASE64_STANDARD.decode(&*object.text(member)?).ok()?, *format)))
-    else {
+    let Some((bytes, format)) = ENCODED.iter().find_map(|(member, format)| {
+        Some((BASE64_STANDARD.decode(&*object.text(member).filter(|text| text.len() > 100)?).ok()?, *format))
+    }) else {
         return false;
     };
     decoder.saw_format(format);

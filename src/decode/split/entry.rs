@@ -83,7 +83,8 @@ pub fn length(bytes: &[u8], is_last: bool) -> Option<usize> {
     }
     while end < bytes.len().min(MOST_BYTES) {
         let next_end = line_end(end + 1)?;
-        if !continues(first, &bytes[end + 1..next_end]) {
+        let previous = &bytes[memchr::memrchr(b'\n', &bytes[..end]).map_or(0, |newline| newline + 1)..end];
+        if !continues(first, previous, &bytes[end + 1..next_end]) {
             break;
         }
         end = next_end;
@@ -91,22 +92,35 @@ pub fn length(bytes: &[u8], is_last: bool) -> Option<usize> {
     Some(end)
 }
 
-fn continues(first: &[u8], line: &[u8]) -> bool {
+/// A line is an entry of its own, unless it shows that it goes on from the one before.
+fn continues(first: &[u8], previous: &[u8], line: &[u8]) -> bool {
     static RULE: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^(?:\S+ ){0,4}\s*\{(?:APIGroups|NonResourceURLs|Resources):"));
     static START: LazyLock<Regex> = LazyLock::new(|| {
+        let margin = r"(?:[\s|>\[]|\xe2\x94\x82)*";
         pattern(&format!(
-            r#"^(?:\[\S+\] |\S+ )?[\s|>\[]*(?:{STAMPED})|^[{{\[]\s*(?:["{{]|$)|^"\{{|^(?:Error|error)[: ]|^\s*(?:\S+\s+){{0,3}}(?:Warning|Normal)\s"#
+            r#"^(?:\[\S+\] |\S+ )?{margin}(?:{STAMPED})|^[{{\[]\s*(?:["{{]|$)|^"\{{|^{margin}[Ee]rror[: ]|^\s*(?:\S+\s+){{0,3}}(?:Warning|Normal)\s|^\s*- \w+:"#
         ))
     });
-    if has_record(line) || ContainerLine::parse(line).is_some_and(|line| line.is_partial) {
+    static SEQUEL: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^(?:[\s|>]|\xe2\x94\x82|Caused by|HTTP response|Reason:|Message:|status code|RESPONSE|ERROR CODE|(?:is )?forbidden:)",
+        )
+    });
+    static MESSAGE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"forbidden|[Uu]ser \\*"|cannot |API group|not authorized|APIGroups|in the"#));
+    static MESSAGE_END: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r#"cluster scope|namespace \\*"[^"]+"|path \\*"[^"]+"|denied the request: \S|forbidden: [a-z]{3}.{20}|[}\]]\s*$"#,
+        )
+    });
+    let begins_alike = line.trim_ascii_start().get(..12).is_some_and(|start| first.starts_with(start));
+    if has_record(line)
+        || line.trim_ascii().is_empty()
+        || ContainerLine::parse(line).is_some_and(|line| line.is_partial)
+    {
         return false;
     }
-    // Lines that begin alike are entries of one log, whatever its format.
-    let begins_alike = line.trim_ascii_start().get(..12).is_some_and(|start| first.starts_with(start));
-    RULE.is_match(line)
-        || !(line.trim_ascii().is_empty()
-            || begins_alike
-            || START.is_match(line)
-            || is_prompt(line) && !line.starts_with(b">"))
+    let is_wrapped = || MESSAGE.is_match(previous) && !MESSAGE_END.is_match(previous) && !is_prompt(line);
+    RULE.is_match(line) || (!begins_alike && !START.is_match(line) && (SEQUEL.is_match(line) || is_wrapped()))
 }

@@ -31,13 +31,14 @@ static OPENING: LazyLock<Regex> = LazyLock::new(|| {
         r#"|(?<bare>User "[^"]*" cannot |user "[^"]*" \(groups=|admission webhook "[^"]*" denied the request)"#,
         r"|Forbidden \(user=(?<user>[^,\s]+), verb=(?<verb>[a-z]+), resource=(?<resource>[a-z]+), subresource(?:\(s\))?=\[?(?<subresource>[a-z]*)",
         r#"|(?:Failed to watch|failed to watch|watch error)[^"]{0,120}?(?:" err=")?unknown \(get (?<watched>[a-z][a-z0-9.-]*)\)"#,
+        r"|the server does not allow access to the requested resource \((?<verb_of_old>get|delete|patch) (?<object_of_old>[a-z][a-z0-9.-]*)",
     ))
 });
 
 /// Whether `text` is worth a closer look. Most log lines are not.
 pub fn may_hold_denial(text: &[u8]) -> bool {
     static SIGNS: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
-        regex::bytes::Regex::new(r"orbidden|cannot|enied|uthoriz|ermission|does not have|unknown \(get")
+        regex::bytes::Regex::new(r"orbidden|cannot|enied|uthoriz|ermission|does not (?:have|allow)|unknown \(get")
             .expect("the pattern is valid")
     });
     SIGNS.is_match(text)
@@ -66,10 +67,15 @@ pub fn denials(entry: &str) -> Vec<Denial> {
         // The reason after "is forbidden: " is not another opening.
         at = text.ceil_char_boundary(whole.end() + 2);
         let rest = &text[whole.start()..];
-        let Some((denial, length)) = read(&opening, rest) else { continue };
+        let Some((mut denial, length)) = read(&opening, rest) else { continue };
+        complete(&mut denial, &text);
         at = at.max(whole.start() + length.unwrap_or(0));
         if denial.cause == Cause::Admission && denial.policy.is_some() {
             policy_text_at = policy_text_at.min(at);
+            // A webhook chooses its own status, and only 403s are counted.
+            if ["(BadRequest)", "(Invalid)"].iter().any(|status| text[..whole.start()].contains(status)) {
+                continue;
+            }
         } else if whole.start() >= policy_text_at {
             continue;
         }
@@ -86,11 +92,12 @@ fn read(opening: &Captures<'_>, text: &str) -> Option<(Denial, Option<usize>)> {
     let group = |name| opening.name(name).map(|found| found.as_str());
     let mut denial = Denial { source: Source::Log, cause: Cause::Rbac, ..Denial::default() };
     // A kubelet's own authorizer, and a watch whose answer client-go could not read.
-    if let Some(object) = group("resource").or(group("watched")) {
+    if let Some(object) = group("resource").or(group("watched")).or(group("object_of_old")) {
         let (resource, api_group) = object.split_once('.').unwrap_or((object, ""));
         (denial.resource, denial.api_group, denial.subresource) =
             (present(resource), Some(api_group.to_owned()), group("subresource").and_then(present));
-        (denial.subject, denial.verb) = (group("user").and_then(present), present(group("verb").unwrap_or("watch")));
+        (denial.subject, denial.verb) =
+            (group("user").and_then(present), present(group("verb").or(group("verb_of_old")).unwrap_or("watch")));
         return Some((denial, Some(opening.get_match().len())));
     }
 
@@ -126,13 +133,30 @@ fn read(opening: &Captures<'_>, text: &str) -> Option<(Denial, Option<usize>)> {
             // Not a message that is cut short, and not prose such as "access is forbidden: try later".
             let names_an_object =
                 denial.name.is_some() || denial.api_group.as_ref().is_some_and(|group| !group.is_empty());
-            if !names_an_object || forbidden.reason.to_lowercase().starts_with("user") {
+            let is_plural = denial.resource.as_ref().is_some_and(|resource| resource.ends_with('s'));
+            if !names_an_object || !is_plural || forbidden.reason.to_lowercase().starts_with("user") {
                 return None;
             }
         }
         _ => {}
     }
     Some((denial, words.map(|_| end)))
+}
+
+/// Mends a name that a terminal wrapped, and takes from a Kubernetes Event the namespace that a policy's message lacks.
+fn complete(denial: &mut Denial, entry: &str) {
+    static NAMESPACE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"involvedObject.*?namespace"?: ?"?([a-z0-9-]+)"#));
+    let account = denial.subject.as_mut().filter(|subject| subject.starts_with("system:"));
+    for name in
+        [denial.resource.as_mut(), denial.api_group.as_mut(), denial.namespace.as_mut(), account].into_iter().flatten()
+    {
+        name.retain(|c| c != ' ');
+    }
+    if matches!(denial.cause, Cause::Quota | Cause::PodSecurity | Cause::Scc | Cause::Admission)
+        && denial.namespace.is_none()
+    {
+        denial.namespace = NAMESPACE.captures(entry).and_then(|groups| present(&groups[1]));
+    }
 }
 
 /// Where a message probably ends, and the entry's next field or the next message begins.
@@ -171,7 +195,8 @@ mod tests {
 
     #[test]
     fn prose_cut_messages_and_a_webhooks_words_are_not_denials() {
-        assert_eq!(denials("access is forbidden: try again later"), []);
+        assert_eq!(denials("access is forbidden: later; host example.com is forbidden: unlisted"), []);
+        assert_eq!(denials(r#"Error from server (BadRequest): admission webhook "w" denied the request: no"#), []);
         assert_eq!(denials(&MESSAGE[..80]), []);
         let quoted = denials(&format!(r#"admission webhook "w" denied the request: {MESSAGE}"#));
         assert_eq!(Vec::from_iter(quoted.iter().map(|denial| denial.cause)), [Cause::Admission]);

@@ -10,7 +10,7 @@ use crate::time::{DAY, Time};
 static STAMP: LazyLock<Regex> = LazyLock::new(|| {
     let date = r"(?<year>20[0-9]{2})[-/](?<month>[0-9]{2})[-/](?<day>[0-9]{2})[T ]|(?:^|[^[:alnum:]])[IWEF](?<klog_month>[0-9]{2})(?<klog_day>[0-9]{2}) ";
     let clock = r"(?<clock>[0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?) ?(?<zone>[+-][0-9]{2}:?[0-9]{2})?";
-    Regex::new(&format!(r#"(?:{date}){clock}|(?:^|"ts": ?)(?<epoch>1\.[0-9]+e\+?09|[12][0-9]{{9}}(?:\.[0-9]+)?)"#))
+    Regex::new(&format!(r#"(?:{date}){clock}|(?:^|"(?:ts|time|__REALTIME_TIMESTAMP)": ?"?)(?<epoch>1\.[0-9]+e\+?09|[12][0-9]{{9}}(?:\.[0-9]+)?)"#))
         .expect("the pattern is valid")
 });
 

@@ -67,7 +67,9 @@ pub fn may_be_log(path: &str) -> bool {
 /// As `oc adm must-gather` saves them: `audit_logs/kube-apiserver/master-0-audit.log.gz`.
 pub fn is_gathered_audit_log(path: &str) -> bool {
     let name = file_name(path);
-    path.split('/').any(|folder| folder == "audit_logs")
+    ["kube-apiserver", "openshift-apiserver", "oauth-apiserver", "oauth-server"]
+        .iter()
+        .any(|server| path.contains(&format!("audit_logs/{server}/")))
         && name.contains("audit")
         && !name.ends_with("_listing")
         && may_be_log(path)

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::{Ran, Tethered, eventually, feed, folder, free_port};
 
-const POLICY: &str = "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Request, resources: [{group: '', resources: [events, configmaps]}]}, {level: Metadata}]}";
+const POLICY: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Request, resources: [{group: '', resources: [events, configmaps]}]}, {level: Metadata}]";
 
 pub struct Apiserver {
     url: String,
