@@ -5,7 +5,7 @@ demo: ## Run the whole service on a simulated fleet
 	cargo run --release --locked -- demo $(ARGS)
 
 test: ## Run every test, against real servers
-	tools/install build postgres kafka kubernetes
+	tools/install build postgres kafka kubernetes alertmanager
 	tools/test $(ARGS)
 
 lint: ## Check the formatting, and run the linters

@@ -71,6 +71,7 @@ CREATE TABLE cluster (
     restarts     bytea NOT NULL DEFAULT '',
     -- No pattern of the cluster can stop being active before it is heard at this time.
     review_at    timestamptz,
+    heartbeat_at timestamptz,
     retired_at   timestamptz,
     written_at   timestamptz NOT NULL
 ) WITH (fillfactor = 50);
@@ -94,11 +95,12 @@ CREATE TABLE restart_sign (
     PRIMARY KEY (cluster, second)
 );
 
--- The name is empty for log lines that give none. The last four columns are derived from the rules.
+-- The name is empty for log lines that give none. The last five columns are derived from rules and inventories.
 CREATE TABLE subject (
     name            text PRIMARY KEY,
     kind            text NOT NULL,
     workload        text,
+    package         text,
     operator        text,
     operator_source text,
     team            text,
@@ -140,7 +142,11 @@ CREATE TABLE pair (
     first_seen timestamptz NOT NULL,
     last_seen  timestamptz NOT NULL,
     written_at timestamptz NOT NULL,
-    recurring  boolean NOT NULL,
+    -- When it first became recurring, when that run of denials began, and when its latest run became recurring.
+    recurring_at     timestamptz,
+    recurring_from   timestamptz,
+    run_recurring_at timestamptz,
+    recurring  boolean GENERATED ALWAYS AS (recurring_at IS NOT NULL) STORED,
     active     boolean NOT NULL,
     -- The time of its recent sample.
     sampled    timestamptz NOT NULL,
@@ -195,7 +201,3 @@ CREATE TABLE setting (
     name  text PRIMARY KEY,
     value jsonb NOT NULL
 );
-
-CREATE VIEW pattern_owner AS
-SELECT pattern.*, subject.kind AS subject_kind, operator, operator_source, team, runbook, 'open' AS state
-FROM pattern JOIN subject ON subject.name = pattern.subject;

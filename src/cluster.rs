@@ -133,6 +133,15 @@ impl FromStr for Selector {
     }
 }
 
+impl Selector {
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.requirements.iter().all(|wanted| {
+            labels.get(&wanted.key).is_some_and(|value| wanted.values.is_empty() || wanted.values.contains(value))
+                != wanted.negated
+        })
+    }
+}
+
 impl TryFrom<String> for Selector {
     type Error = BadSelector;
     fn try_from(text: String) -> Result<Selector, BadSelector> {

@@ -1,7 +1,7 @@
 //! The configuration file. Flags and `DENYWATCH_*` variables are laid over it by the commands.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,8 +9,10 @@ use anyhow::{Context, Result, anyhow};
 use secrecy::SecretString;
 use serde::Deserialize;
 
+use crate::alert;
 use crate::decode::Rules;
 use crate::decode::naming::ClusterRule;
+use crate::decode::versions::VersionRule;
 use crate::limits::Limits;
 use crate::operator;
 use crate::pattern::Folds;
@@ -31,6 +33,13 @@ pub struct Config {
     pub fold_namespaces: Folds,
     pub cluster_rules: Vec<ClusterRule>,
     pub event_fields: Vec<String>,
+    pub version_rules: Vec<VersionRule>,
+    pub public_url: Option<String>,
+    pub alertmanager_urls: Vec<SecretString>,
+    pub webhook_urls: Vec<SecretString>,
+    pub webhook_secret: Option<SecretString>,
+    pub webhook_secret_file: Option<PathBuf>,
+    pub alerts: alert::Policy,
     pub operators: Vec<operator::Rule>,
     pub thresholds: Thresholds,
     pub limits: Limits,
@@ -79,6 +88,7 @@ impl Config {
         Arc::new(Rules {
             clusters: self.cluster_rules.clone(),
             event_fields: self.event_fields.clone(),
+            versions: self.version_rules.clone(),
             folds: self.fold_namespaces.clone(),
             limits: self.limits.clone(),
         })
@@ -87,15 +97,16 @@ impl Config {
 
 /// A small text file, in UTF-8 or with a byte order mark, and with any line ends.
 pub fn read_text(path: &Path) -> Result<String> {
-    let read = || {
-        let mut bytes = Vec::new();
-        encoding_rs_io::DecodeReaderBytesBuilder::new()
-            .strip_bom(true)
-            .build(std::fs::File::open(path)?)
-            .read_to_end(&mut bytes)?;
-        std::io::Result::Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(crate::decode::packing::plain_text(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// A secret that is given as it is, or as the file that holds it.
+pub fn secret(value: Option<&SecretString>, file: Option<&PathBuf>) -> Result<Option<SecretString>> {
+    match (value, file) {
+        (None, Some(path)) => Ok(Some(read_text(path)?.trim().into())),
+        (value, _) => Ok(value.cloned()),
+    }
 }
 
 #[cfg(test)]
@@ -115,7 +126,7 @@ mod tests {
     #[test]
     fn the_documented_example_has_the_real_defaults_and_its_comments_are_valid() {
         let example = include_str!("../docs/denywatch.toml");
-        let tables = |config: Config| format!("{:?}", (config.thresholds, config.limits));
+        let tables = |config: Config| format!("{:?}", (config.thresholds, config.limits, config.alerts));
         assert_eq!(tables(Config::parse(example).unwrap()), tables(Config::default()));
         let is_setting =
             |line: &&str| line.starts_with('[') || line.split_once(" = ").is_some_and(|(key, _)| !key.contains(' '));

@@ -86,6 +86,8 @@ pub struct Input {
     #[serde(skip)]
     pub created_at: Time,
     #[serde(skip)]
+    pub wanted_at: Option<Time>,
+    #[serde(skip)]
     pub checked_at: Option<Time>,
     #[serde(skip)]
     pub unreadable_since: Option<Time>,

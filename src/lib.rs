@@ -15,13 +15,16 @@ mod pattern;
 mod spans;
 mod thresholds;
 mod time;
+mod upgrade;
 mod words;
 
 // Storage.
 mod store;
 
 // Services.
+mod alert;
 mod api;
+mod http;
 mod ingest;
 mod web;
 

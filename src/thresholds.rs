@@ -21,6 +21,8 @@ pub struct Thresholds {
     pub silent_after: Duration,
     #[serde(with = "humantime_serde")]
     pub retire_after: Duration,
+    #[serde(with = "humantime_serde")]
+    pub report_window: Duration,
 }
 
 impl Default for Thresholds {
@@ -34,6 +36,7 @@ impl Default for Thresholds {
             restart_watches: 10,
             silent_after: 15 * MINUTE,
             retire_after: 30 * DAY,
+            report_window: DAY,
         }
     }
 }

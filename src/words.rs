@@ -42,3 +42,8 @@ pub fn printable(text: &str) -> String {
         line
     })
 }
+
+/// Whether it is safe to make a link of this.
+pub fn is_web_link(text: &str) -> bool {
+    text.starts_with("https://") || text.starts_with("http://")
+}

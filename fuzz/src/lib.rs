@@ -26,3 +26,5 @@ pub mod thresholds;
 pub mod time;
 #[path = "../../src/words.rs"]
 pub mod words;
+#[path = "../../src/upgrade/mod.rs"]
+pub mod upgrade;

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use futures_util::StreamExt;
 
-use super::problem::Problem;
+use super::params::Params;
+use super::problem::{Problem, ensure};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -29,4 +31,22 @@ pub async fn bytes(body: Body, most: usize) -> Result<Vec<u8>, Problem> {
     tokio::time::timeout(PATIENCE, read)
         .await
         .map_err(|_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the body came too slowly"))?
+}
+
+/// The JSON body of a route that takes no parameters. An error names the member at fault.
+pub struct JsonBody<T>(pub T);
+
+impl<T: serde::de::DeserializeOwned> FromRequest<super::App> for JsonBody<T> {
+    type Rejection = Problem;
+    async fn from_request(request: Request, app: &super::App) -> Result<JsonBody<T>, Problem> {
+        let (mut parts, body) = request.into_parts();
+        Params::from_request_parts(&mut parts, app).await?.finish()?;
+        let bytes = bytes(body, app.store.rules.limits.unpacked_bytes).await?;
+        let text = crate::decode::packing::plain_text(&bytes);
+        ensure(!text.contains(r"\u0000") || !text.replace(r"\\", "").contains(r"\u0000"), "the body holds a NUL")?;
+        let mut json = serde_json::Deserializer::from_str(&text);
+        let value = serde_path_to_error::deserialize(&mut json)
+            .map_err(|error| Problem::bad_request(format!("the body: {error}")))?;
+        json.end().map(|()| JsonBody(value)).map_err(|error| Problem::bad_request(format!("the body: {error}")))
+    }
 }

@@ -1,13 +1,18 @@
 //! The HTTP API. Each handler sits with its parameters and its OpenAPI text.
 
-mod body;
+mod alerts;
+pub mod body;
+pub mod caller;
 mod clusters;
+mod fleet;
 mod ingest;
 pub mod params;
 mod patterns;
 pub mod problem;
 mod status;
 mod totals;
+pub mod triage;
+mod upgrades;
 
 use axum::Router;
 use axum::http::StatusCode;
@@ -23,6 +28,7 @@ use problem::Problem;
 #[derive(Clone)]
 pub struct App {
     pub store: Store,
+    pub policy: std::sync::Arc<crate::alert::Policy>,
     pub is_simulated: bool,
 }
 
@@ -34,7 +40,18 @@ pub fn router() -> Router<App> {
         .routes(routes!(patterns::one))
         .routes(routes!(totals::service_accounts))
         .routes(routes!(totals::operators))
-        .routes(routes!(clusters::list));
+        .routes(routes!(triage::decide))
+        .routes(routes!(triage::mutes, triage::mute))
+        .routes(routes!(triage::unmute))
+        .routes(routes!(clusters::list, fleet::update))
+        .routes(routes!(fleet::retire))
+        .routes(routes!(fleet::version))
+        .routes(routes!(fleet::inventory))
+        .routes(routes!(upgrades::list))
+        .routes(routes!(upgrades::one))
+        .routes(routes!(upgrades::rollouts))
+        .routes(routes!(upgrades::gate))
+        .routes(routes!(alerts::list));
     Router::new().nest("/api/v1", Router::from(routes).fallback(async || Problem::not_found("there is no such route")))
 }
 

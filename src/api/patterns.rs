@@ -19,10 +19,21 @@ pub async fn list(State(app): State<App>, params: Params) -> Result<Json<Page<Pa
     Ok(Json(app.store.patterns(&filter, sort, &paging).await?))
 }
 
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct By {
+    /// A cluster label to break the pattern down by.
+    pub by: Option<String>,
+}
+
 /// One pattern, with its clusters, versions, namespaces, samples and history.
-#[utoipa::path(get, path = "/patterns/{id}", operation_id = "get_pattern", params(("id" = Id, Path), Filter), responses((status = 200, description = "The pattern", body = PatternDetail)))]
+#[utoipa::path(get, path = "/patterns/{id}", operation_id = "get_pattern", params(("id" = Id, Path), Filter, By), responses((status = 200, description = "The pattern", body = PatternDetail)))]
 pub async fn one(State(app): State<App>, id: Segment, mut params: Params) -> Result<Json<PatternDetail>, Problem> {
     let filter = params.filter()?.of_pattern(id.id("pattern")?);
-    params.finish()?;
-    app.store.pattern(&filter).await?.map(Json).ok_or_else(|| id.unknown("pattern"))
+    let By { by } = params.last()?;
+    let mut detail = app.store.pattern(&filter).await?.ok_or_else(|| id.unknown("pattern"))?;
+    if let Some(label) = by {
+        detail.by = Some(app.store.on_label(&filter, &label).await?);
+    }
+    Ok(Json(detail))
 }

@@ -43,6 +43,11 @@ impl Problem {
     }
 }
 
+/// A 400 that states the `rule`, unless it `holds`.
+pub fn ensure(holds: bool, rule: &str) -> Result<(), Problem> {
+    if holds { Ok(()) } else { Err(Problem::bad_request(rule)) }
+}
+
 impl From<store::Error> for Problem {
     fn from(error: store::Error) -> Problem {
         tracing::warn!("a request failed: {error}");

@@ -12,6 +12,7 @@ use crate::denial::Denial;
 use crate::id::Id;
 use crate::pattern::activity::Heard;
 use crate::time::Time;
+use crate::upgrade::sighting::Sightings;
 
 /// More unreadable records than this in one batch are counted, but not listed.
 const MOST_LISTED: usize = 200;
@@ -28,6 +29,7 @@ pub struct ClusterBatch {
     pub name_source: NameSource,
     pub shown: Shown,
     pub heard: Heard,
+    pub versions: Sightings,
     pub denials: Vec<Entry>,
 }
 
@@ -144,6 +146,7 @@ impl ClusterBatch {
         self.name_source = self.name_source.max(other.name_source);
         self.shown.add(other.shown);
         self.heard.merge(&other.heard);
+        self.versions.merge(other.versions);
         self.denials.append(&mut other.denials);
     }
 }

@@ -10,6 +10,7 @@ use crate::config::Config;
 use crate::ingest::kafka::sample::{Sample, samples};
 use crate::time::Time;
 use crate::words::{self, counted, printable};
+use crate::{operator, upgrade};
 
 const MOST_CLUSTERS: usize = 30;
 
@@ -63,7 +64,23 @@ fn describe(sample: &Sample, denials_only: bool) -> Result<String, std::fmt::Err
             printable(name),
             cluster.name_source.phrase()
         )?;
-        for missing in cluster.shown.missing(false, denials_only) {
+        let sightings = Vec::from_iter(
+            cluster
+                .versions
+                .iter()
+                .map(|(sighting, _)| sighting)
+                .filter(|sighting| !operator::is_platform(&sighting.owner)),
+        );
+        let versions = Vec::from_iter(BTreeSet::from_iter(
+            sightings.iter().map(|sighting| printable(&format!("{} {}", sighting.component, sighting.version))),
+        ));
+        if !versions.is_empty() {
+            writeln!(text, "    Runs:    {}", versions.join(", "))?;
+        }
+        for missing in cluster
+            .shown
+            .missing(sightings.iter().any(|sighting| upgrade::is_platform(&sighting.component)), denials_only)
+        {
             writeln!(text, "    Missing: {missing}")?;
         }
     }

@@ -17,6 +17,7 @@ use crate::decode::{Context as RecordContext, Decoder, Place};
 use crate::ingest::import::Importer;
 use crate::simulate::producer::Producer;
 use crate::simulate::{Envelope, Fleet};
+use crate::store::fleet::ClusterUpdate;
 use crate::time::Time;
 use crate::words;
 
@@ -113,5 +114,11 @@ fn import_history(fleet: &Fleet, from: Time, to: Time, database: &Database, serv
         importer.add(decoder.finish())?;
     }
     progress.finish_and_clear();
-    importer.finish().map(drop)
+    importer.finish()?;
+    let labels = fleet.clusters.iter().map(|cluster| ClusterUpdate {
+        name: cluster.name.clone(),
+        labels: Some(cluster.labels()),
+        ..ClusterUpdate::default()
+    });
+    Ok(database.runtime.block_on(database.store.update_clusters(&Vec::from_iter(labels)))?)
 }

@@ -1,13 +1,16 @@
 //! The commands. Results go to standard output, and all else to standard error.
 
 mod check;
+mod client;
 mod database;
 mod demo;
 mod files;
+mod gate;
 mod import;
 mod kafka;
 mod logging;
 mod output;
+mod patterns;
 mod scan;
 mod serve;
 mod simulate;
@@ -43,6 +46,10 @@ enum Command {
     Check(serve::Args),
     /// Add files to the database
     Import(import::Args),
+    /// List the patterns of a running server
+    Patterns(patterns::Args),
+    /// Judge an upgrade, for a rollout pipeline
+    Gate(gate::Args),
     /// Write the audit events of a seeded synthetic fleet, to Kafka or to a file
     Simulate(simulate::Args),
 }
@@ -67,6 +74,8 @@ fn execute(cli: Cli) -> Result<ExitCode> {
     let config = Config::load(cli.config.as_deref())?;
     match cli.command {
         Command::Scan(args) => return scan::run(&args, &config),
+        Command::Gate(args) => return gate::run(&args),
+        Command::Patterns(args) => patterns::run(&args),
         Command::Demo(args) => demo::run(args, config),
         Command::Serve(args) => serve::run(args, config),
         Command::Check(args) => check::run(args, &config),

@@ -10,6 +10,13 @@ use serde::Serialize;
 use crate::pattern::Pattern;
 use crate::words::{number, printable};
 
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Form {
+    #[default]
+    Table,
+    Json,
+}
+
 /// A line on standard error. File names and the like may be in it, so it is made safe for a terminal.
 pub fn note(text: impl Display) {
     for line in text.to_string().lines() {

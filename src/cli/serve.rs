@@ -9,9 +9,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::database::{Database, DatabaseArgs};
 use super::kafka::KafkaArgs;
+use crate::alert::{self, Alerter, Receiver, SigningKey};
 use crate::api::{self, App};
 use crate::config::{Config, Role};
 use crate::ingest::kafka;
+use crate::store::Store;
 use crate::web;
 
 /// Kubernetes kills a pod 30 seconds after it asks it to stop.
@@ -25,6 +27,15 @@ pub struct Args {
     /// The jobs that this process does [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', env = "DENYWATCH_ROLES")]
     roles: Option<Vec<Role>>,
+    /// The dashboard's address as people reach it, for the links in alerts
+    #[arg(long, value_name = "URL", env = "DENYWATCH_PUBLIC_URL")]
+    public_url: Option<String>,
+    /// An Alertmanager. Repeat it for every replica, and give no load balancer
+    #[arg(long, value_name = "URL", env = "DENYWATCH_ALERTMANAGER_URL", hide_env_values = true, value_delimiter = ',')]
+    alertmanager_url: Vec<String>,
+    /// A webhook for alerts. They are signed with DENYWATCH_WEBHOOK_SECRET
+    #[arg(long, value_name = "URL", env = "DENYWATCH_WEBHOOK_URL", hide_env_values = true)]
+    webhook_url: Vec<String>,
     #[command(flatten)]
     database: DatabaseArgs,
     #[command(flatten)]
@@ -34,6 +45,15 @@ pub struct Args {
 pub fn run(args: Args, mut config: Config) -> Result<()> {
     config.listen = args.listen.or(config.listen);
     config.roles = args.roles.or(config.roles);
+    config.public_url = args.public_url.or(config.public_url);
+    config.webhook_secret = std::env::var("DENYWATCH_WEBHOOK_SECRET").ok().map(Into::into).or(config.webhook_secret);
+    for (given, urls) in
+        [(args.alertmanager_url, &mut config.alertmanager_urls), (args.webhook_url, &mut config.webhook_urls)]
+    {
+        if !given.is_empty() {
+            *urls = given.into_iter().map(Into::into).collect();
+        }
+    }
     let service = Service { kafka: args.kafka.settings(&config)?, ..Service::prepare(&config)? };
     service.run(&args.database.open(&config)?, &config)
 }
@@ -68,6 +88,17 @@ impl Service {
             runtime.block_on(store.set_operator_rules(&config.operators))?;
         }
 
+        if has_role(Role::Alerts) {
+            runtime.spawn(alerter(store, config, &url)?.run(stop.clone()));
+        }
+        let keeper = store.clone();
+        runtime.spawn(async move {
+            alert::repeat("retire silent clusters", Duration::from_secs(600), || async {
+                keeper.retire_silent().await.map(drop)
+            })
+            .await
+        });
+
         let (consumer_alive, consumer_gone) = tokio::sync::oneshot::channel::<()>();
         let consumer = self.kafka.filter(|_| has_role(Role::Ingest)).map(|settings| {
             let (store, runtime, stop) = (store.clone(), runtime.handle().clone(), stop.clone());
@@ -78,7 +109,7 @@ impl Service {
             })
         });
 
-        let app = App { store: store.clone(), is_simulated: self.is_simulated };
+        let app = App { store: store.clone(), policy: config.alerts.clone().into(), is_simulated: self.is_simulated };
         let mut router = api::probes();
         if has_role(Role::Ingest) {
             router = router.merge(api::receiver());
@@ -110,4 +141,21 @@ impl Service {
             Ok(serving.await??)
         })
     }
+}
+
+fn alerter(store: &Store, config: &Config, own_url: &str) -> Result<Alerter> {
+    config.alerts.validate()?;
+    let secret = crate::config::secret(config.webhook_secret.as_ref(), config.webhook_secret_file.as_ref())?;
+    if secret.is_none() && !config.webhook_urls.is_empty() {
+        tracing::warn!("webhooks are not signed: set DENYWATCH_WEBHOOK_SECRET");
+    }
+    Ok(Alerter {
+        store: store.clone(),
+        policy: config.alerts.clone(),
+        public_url: config.public_url.as_deref().unwrap_or(own_url).to_owned(),
+        alertmanagers: Receiver::list("Alertmanager", &config.alertmanager_urls)?,
+        webhooks: Receiver::list("webhook", &config.webhook_urls)?,
+        signing_key: secret.as_ref().map(SigningKey::parse).transpose()?,
+        http: crate::http::client()?,
+    })
 }

@@ -17,7 +17,8 @@ impl Decoder {
     pub(super) fn allowed(&mut self, event: &Allowed<'_>, context: Context<'_>) {
         let context = self.forwarded_by_openshift(event.openshift_cluster, context);
         self.batch.read.events += 1;
-        self.hear(context, event.time, shown(event.verb, Shown::ALLOWED));
+        let time = self.hear(context, event.time, shown(event.verb, Shown::ALLOWED));
+        self.sight(event.sighting, time, context);
     }
 
     /// Fails, having counted nothing, if `text` is not one JSON value.
@@ -49,6 +50,7 @@ impl Decoder {
         self.batch.read.events += 1;
         if !event.is_refused() {
             let time = self.hear(context, sent, shown(verb, Shown::ALLOWED));
+            self.sight_in(event, time, context);
             if let Some(denial) = cloud_refusal(event) {
                 self.count(context, key(event, sent, context), Denial { time, ..denial });
             }
@@ -62,6 +64,7 @@ impl Decoder {
             sent,
             shown(verb, if message.is_empty() { Shown::NO_MESSAGES } else { Shown::MESSAGES }),
         );
+        self.sight_in(event, denial.time, context);
         let key = key(event, sent, context);
         let annotations = event.annotations.as_ref();
         let decision = Decision {

@@ -96,6 +96,13 @@ impl<'a> Event<'a> {
         self.response_status.as_ref().and_then(|status| json::number(status.code?.get())) == Some(403.0)
     }
 
+    pub fn has_succeeded(&self) -> bool {
+        self.response_status
+            .as_ref()
+            .and_then(|status| json::number(status.code?.get()))
+            .is_some_and(|code| (200.0..300.0).contains(&code))
+    }
+
     /// Before 1.24 the message is only in the response's body, if that is logged.
     pub fn message(&self) -> Option<Text<'_>> {
         let logged = self

@@ -8,11 +8,14 @@ use std::sync::LazyLock;
 
 use memchr::memmem::{Finder, FinderRev};
 
+use super::versions::may_show_version;
 use crate::time::Time;
+use crate::upgrade::sighting::Sighting;
 
 pub struct Allowed<'a> {
     pub time: Time,
     pub verb: &'a str,
+    pub sighting: Option<Sighting<&'a str>>,
     pub openshift_cluster: Option<&'a str>,
 }
 
@@ -22,6 +25,10 @@ struct Needles {
     body: Finder<'static>,
     verb: Finder<'static>,
     resource: Finder<'static>,
+    user: Finder<'static>,
+    username: Finder<'static>,
+    agent: Finder<'static>,
+    impersonated: Finder<'static>,
     time: FinderRev<'static>,
     openshift: Finder<'static>,
     cluster_id: Finder<'static>,
@@ -32,6 +39,10 @@ static NEEDLES: LazyLock<Needles> = LazyLock::new(|| Needles {
     code: Finder::new(b"403"),
     body: Finder::new(br#"Object""#),
     verb: Finder::new(br#""verb":""#),
+    user: Finder::new(br#""user":{"#),
+    username: Finder::new(br#""username":""#),
+    agent: Finder::new(br#""userAgent":""#),
+    impersonated: Finder::new(br#""impersonatedUser""#),
     resource: Finder::new(br#""resource":""#),
     time: FinderRev::new(br#""requestReceivedTimestamp":""#),
     openshift: Finder::new(br#""openshift""#),
@@ -56,10 +67,16 @@ pub fn allowed(event: &[u8], after_audit_id: usize) -> Option<Allowed<'_>> {
     // With a body, the verb is in the head only if the keys are in the apiserver's own order. Then
     // the time follows the bodies.
     let verb = value_of(&needles.verb, head)?;
-    // The body of an Event can report a cloud's refusal.
-    if body_at.is_some() && matches!(value_of(&needles.resource, head)?, "events") {
-        return None;
+    let user = value_of(&needles.username, &head[needles.user.find(head)?..])?;
+    if body_at.is_some() || matches!(verb, "create" | "update" | "patch") {
+        // The body of an Event can report a cloud's refusal, and a few writes show a version.
+        let resource = value_of(&needles.resource, head)?;
+        if (body_at.is_some() && resource == "events") || may_show_version(resource, user) {
+            return None;
+        }
     }
+    let sighting =
+        Sighting::in_agent(user, value_of(&needles.agent, head)?).filter(|_| needles.impersonated.find(head).is_none());
     let time_at = needles.time.rfind(event)? + needles.time.needle().len();
     let time = plain_string(&event[time_at..])?.parse().ok().filter(|time| *time > Time::MIN)?;
     let openshift_cluster = match needles.openshift.find_iter(event).find(|at| !event[..*at].ends_with(b":")) {
@@ -67,7 +84,7 @@ pub fn allowed(event: &[u8], after_audit_id: usize) -> Option<Allowed<'_>> {
         Some(_) => return None,
         None => None,
     };
-    Some(Allowed { time, verb, openshift_cluster })
+    Some(Allowed { time, verb, sighting, openshift_cluster })
 }
 
 /// Whether 403 stands anywhere as a number of its own, and not inside an id or a time.

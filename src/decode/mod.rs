@@ -16,6 +16,7 @@ pub mod split;
 #[cfg(test)]
 mod tests;
 mod text;
+pub mod versions;
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -47,6 +48,7 @@ pub struct Rules {
     pub clusters: Vec<naming::ClusterRule>,
     /// Dotted paths to the event, in envelopes that are not known.
     pub event_fields: Vec<String>,
+    pub versions: Vec<versions::VersionRule>,
     pub folds: Folds,
     pub limits: Limits,
 }
@@ -56,6 +58,8 @@ pub struct Decoder {
     now: Time,
     batch: Batch,
     unfinished: parts::Unfinished,
+    /// The versions that the envelopes around the present record give, each with its rule.
+    stated: Vec<(usize, String)>,
     /// How many more bytes the present record may unpack to.
     allowance: usize,
     /// Only tests turn the fast path off, to compare.
@@ -69,6 +73,7 @@ impl Decoder {
             now,
             batch: Batch::default(),
             unfinished: parts::Unfinished::new(),
+            stated: Vec::new(),
             allowance: 0,
             glances: true,
         }
@@ -181,6 +186,14 @@ impl Decoder {
 
     /// Fails, having counted nothing, if `bytes` is not one JSON object.
     fn object(&mut self, bytes: &[u8], context: Context<'_>) -> serde_json::Result<()> {
+        let outer = self.stated.len();
+        self.state_versions_in(bytes);
+        let outcome = self.named_object(bytes, context);
+        self.stated.truncate(outer);
+        outcome
+    }
+
+    fn named_object(&mut self, bytes: &[u8], context: Context<'_>) -> serde_json::Result<()> {
         let by_field = naming::by_field(&self.rules.clusters, context.rule, bytes);
         let context = by_field.as_ref().map_or(context, |(rule, name)| context.ruled(*rule, name));
         let id_at = glance::own_audit_id(bytes);
@@ -243,6 +256,9 @@ impl Decoder {
             cluster.heard.add(Span::at(time));
             cluster.shown.add(shown);
         });
+        if !self.stated.is_empty() {
+            self.sight_stated(time, context);
+        }
         time
     }
 

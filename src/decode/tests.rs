@@ -41,7 +41,7 @@ fn event(rng: &mut fastrand::Rng) -> (String, bool) {
         ("auditID", json!(format!("{:x}", rng.u64(..))).to_string()),
         ("verb", json!(rng.choice(["get", "create"])).to_string()),
         ("user", json!({"username": "system:serviceaccount:a:b"}).to_string()),
-        ("userAgent", decoy(rng).to_string()),
+        ("userAgent", if rng.bool() { json!("app/v1.2.3 (linux)") } else { decoy(rng) }.to_string()),
         (
             "objectRef",
             json!({"resource": if reports_cloud { "events" } else { "pods" }, "name": decoy(rng)}).to_string(),
@@ -109,7 +109,7 @@ fn the_fast_path_finds_what_a_full_parse_finds() {
         );
         assert_eq!(format!("{fast:?}"), format!("{full:?}"), "{record}");
     }
-    assert!(glanced > 300, "the fast path was taken only {glanced} times");
+    assert!(glanced > 200, "the fast path was taken only {glanced} times");
 }
 
 #[test]

@@ -95,7 +95,7 @@ impl Scan {
             let restarts: Restarts = restart::moments(&cluster.signs, thresholds.restart_watches).collect();
             for (id, tally) in &cluster.tallies {
                 let timeline = Timeline::new(&tally.times(), &restarts);
-                let recurring = timeline.recurring_at(thresholds).is_some();
+                let recurring = timeline.recurrence(thresholds).at.is_some();
                 let active =
                     timeline.active_for(cluster.heard.last().unwrap_or_default(), &cluster.heard, thresholds).is_some();
                 let Finding { pattern, detail } =

@@ -1,6 +1,7 @@
 //! Which operator owns a service account.
 
 mod guess;
+pub mod inventory;
 mod platform;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,11 @@ use wildmatch::WildMatch;
 pub use guess::workload;
 
 use crate::denial::subject::ServiceAccount;
+
+/// The platform's accounts are released with it, and have no version of their own.
+pub fn is_platform(subject: &str) -> bool {
+    platform::operator(subject).is_some()
+}
 
 /// An `[[operators]]` entry of the configuration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -30,6 +30,16 @@ pub fn watched(heard: &Heard, period: Span) -> Duration {
         .sum()
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Recurrence {
+    /// When the pattern first became recurring.
+    pub at: Option<Time>,
+    /// When that run of denials began.
+    pub from: Option<Time>,
+    /// When its latest run became recurring.
+    pub run_at: Option<Time>,
+}
+
 /// A pattern's times on one cluster, without restart noise.
 #[derive(Clone, Debug, Default)]
 pub struct Timeline(Vec<Span>);
@@ -43,11 +53,26 @@ impl Timeline {
         self.0.last().map(|span| span.last)
     }
 
-    /// When the pattern first became recurring.
-    pub fn recurring_at(&self, thresholds: &Thresholds) -> Option<Time> {
-        self.0.chunk_by(|a, b| b.first.since(a.last) < thresholds.recurring_gap).find_map(|run| {
-            let by_minutes = nth_unit(run, MINUTE, thresholds.recurring_minutes);
-            by_minutes.into_iter().chain(nth_unit(run, DAY, thresholds.recurring_days)).min()
+    pub fn within(&self, period: Span) -> Timeline {
+        Timeline(self.0.iter().filter_map(|span| span.overlap(period)).collect())
+    }
+
+    /// A run is denials with no long gap between them.
+    fn runs(&self, thresholds: &Thresholds) -> impl Iterator<Item = &[Span]> {
+        self.0.chunk_by(|a, b| b.first.since(a.last) < thresholds.recurring_gap)
+    }
+
+    pub fn is_one_run(&self, thresholds: &Thresholds) -> bool {
+        self.runs(thresholds).count() == 1
+    }
+
+    pub fn recurrence(&self, thresholds: &Thresholds) -> Recurrence {
+        self.runs(thresholds).fold(Recurrence::default(), |earlier, run| {
+            let run_at = nth_unit(run, MINUTE, thresholds.recurring_minutes)
+                .into_iter()
+                .chain(nth_unit(run, DAY, thresholds.recurring_days))
+                .min();
+            Recurrence { at: earlier.at.or(run_at), from: earlier.from.or(run_at.map(|_| run[0].first)), run_at }
         })
     }
 
@@ -126,7 +151,7 @@ mod tests {
 
     #[test]
     fn recurring_takes_five_minutes_or_three_days_without_a_long_gap() {
-        let recurring_at = |minutes: &[u32]| timeline(minutes.iter().copied()).recurring_at(&Thresholds::default());
+        let recurring_at = |minutes: &[u32]| timeline(minutes.iter().copied()).recurrence(&Thresholds::default()).at;
         assert_eq!(recurring_at(&[0, 1, 2, 3]), None);
         assert_eq!(recurring_at(&[0, 1, 2, 3, 4, 5]), Some(at(4)));
         assert_eq!(recurring_at(&[0, 17, 34, 51, 68]), Some(at(68)));

@@ -31,6 +31,12 @@ pub struct Cluster {
     wave: u32,
 }
 
+impl Cluster {
+    pub fn labels(&self) -> crate::cluster::Labels {
+        [("env", self.env), ("cloud", self.cloud)].map(|(key, value)| (key.to_owned(), value.to_owned())).into()
+    }
+}
+
 /// A cluster at a time.
 #[derive(Clone, Copy)]
 pub struct Moment<'a> {

@@ -105,8 +105,9 @@ impl Filter {
 
     /// Starts a query with three relations: `chosen` patterns by their own fields, their `pairs`
     /// on the wanted clusters, and the `matching` patterns with their totals over those pairs.
-    pub(super) fn relations(&self) -> Sql {
-        let mut sql = Sql::new("WITH chosen AS NOT MATERIALIZED (SELECT * FROM pattern_owner WHERE true");
+    pub(super) fn relations(&self, now: Time) -> Sql {
+        let mut sql = Sql::new("WITH chosen AS NOT MATERIALIZED (SELECT * FROM patterns_at(");
+        sql.value(now).text(") WHERE true");
         self.pattern_conditions(&mut sql);
         sql.text("), pairs AS NOT MATERIALIZED (");
         self.pairs(&mut sql);

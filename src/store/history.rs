@@ -41,7 +41,7 @@ fn days(filter: &Filter, sql: &mut Sql) {
 impl Store {
     /// The days that have denials, oldest first.
     pub async fn daily(&self, filter: &Filter) -> Result<Vec<Bucket>> {
-        let mut sql = filter.relations();
+        let mut sql = filter.relations(self.now());
         sql.text("SELECT * FROM (SELECT day AS time, sum(");
         filter.day_count(&mut sql);
         sql.text(")::bigint AS count");

@@ -38,7 +38,7 @@ pub struct RejectedRecord {
 impl Store {
     pub async fn status(&self) -> Result<Status> {
         let inputs = self.inputs().await?;
-        let totals = "SELECT coalesce(sum(count), 0)::bigint, count(*), (SELECT count(*) FROM cluster) FROM pattern";
+        let totals = "SELECT coalesce(sum(count), 0)::bigint, count(*), (SELECT count(*) FROM cluster WHERE retired_at IS NULL) FROM pattern";
         let (denials, patterns, clusters) =
             self.run(async |db| Ok(sqlx::query_as(totals).fetch_one(db).await?)).await?;
         Ok(Status { denials, rejected: inputs.iter().map(|input| input.rejected).sum(), clusters, patterns, inputs })

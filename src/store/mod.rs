@@ -1,7 +1,9 @@
 //! PostgreSQL: all of the SQL, one file to a subject.
 
+pub mod alerts;
 pub mod clusters;
 pub mod filter;
+pub mod fleet;
 pub mod history;
 pub mod inputs;
 pub mod local;
@@ -9,10 +11,14 @@ pub mod offsets;
 pub mod page;
 pub mod pattern_detail;
 pub mod patterns;
+pub mod reports;
+pub mod rollouts;
 mod sql;
 mod subjects;
 pub mod totals;
+pub mod triage;
 mod types;
+pub mod upgrades;
 pub mod write;
 
 use std::str::FromStr;

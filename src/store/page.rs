@@ -79,6 +79,14 @@ pub struct Page<T> {
 }
 
 impl<T> Page<T> {
+    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
+        Page {
+            items: self.items.into_iter().map(convert).collect(),
+            next_cursor: self.next_cursor,
+            window: self.window,
+        }
+    }
+
     pub fn within(self, window: Window) -> Page<T> {
         Page { window, ..self }
     }

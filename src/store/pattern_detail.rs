@@ -10,6 +10,8 @@ use super::filter::{Filter, Window};
 use super::history::{Bucket, Step};
 use super::page::Paging;
 use super::patterns::Sort;
+use super::rollouts::{OnLabel, OnVersion};
+use super::triage::Decision;
 use super::types::from_json;
 use super::{Result, Store};
 use crate::denial::Denial;
@@ -26,6 +28,12 @@ pub struct PatternDetail {
     #[serde(flatten)]
     pub pattern: Pattern,
     pub clusters: Vec<OnCluster>,
+    /// For the platform and the pattern's own operator, the newest version first.
+    pub versions: Vec<OnVersion>,
+    /// By the values of the cluster label that `by` names.
+    pub by: Option<Vec<OnLabel>>,
+    /// Newest first.
+    pub triage: Vec<Decision>,
     /// Namespaces, names and pods cover all that is stored, whatever the times asked for.
     pub namespaces: Vec<Named>,
     /// The objects that were asked for, or a cloud's resources.
@@ -71,8 +79,13 @@ impl Store {
         let Some(pattern) = self.patterns(filter, Sort::Name, &Paging::first(1)).await?.items.pop() else {
             return Ok(None);
         };
-        let (clusters, samples, (history, history_step)) =
-            tokio::try_join!(self.on_clusters(filter), self.samples(filter), self.history(filter, &pattern))?;
+        let (versions, triage, clusters, samples, (history, history_step)) = tokio::try_join!(
+            self.on_versions(filter, &pattern),
+            self.decisions(pattern.id),
+            self.on_clusters(filter),
+            self.samples(filter),
+            self.history(filter, &pattern)
+        )?;
         let mut detail = Detail::default();
         let limits = Limits { namespaces: 1000, names: 100, ..Limits::default() };
         for cluster in &clusters {
@@ -82,6 +95,9 @@ impl Store {
         Ok(Some(PatternDetail {
             pattern,
             clusters,
+            versions,
+            by: None,
+            triage,
             namespaces: by_count(&detail.count_by_namespace()),
             names: by_count(detail.namespaces.values().flatten()),
             pods: detail.pods.into_keys().collect(),
@@ -95,7 +111,7 @@ impl Store {
     }
 
     async fn on_clusters(&self, filter: &Filter) -> Result<Vec<OnCluster>> {
-        let mut sql = filter.relations();
+        let mut sql = filter.relations(self.now());
         sql.text(
             "SELECT name, display_name, pairs.*, detail FROM pairs JOIN pair USING (cluster, pattern) JOIN cluster ON cluster.id = pairs.cluster
              ORDER BY pairs.recurring AND pairs.active DESC, pairs.count DESC, name",
@@ -104,7 +120,7 @@ impl Store {
     }
 
     async fn samples(&self, filter: &Filter) -> Result<Vec<Denial>> {
-        let mut sql = filter.relations();
+        let mut sql = filter.relations(self.now());
         sql.text("SELECT denial FROM sample JOIN pairs USING (cluster, pattern) WHERE true")
             .optional(" AND pattern = ", filter.pattern);
         sql.text(" ORDER BY time DESC, cluster, is_recent LIMIT ").value(MOST_SAMPLES);

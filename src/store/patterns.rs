@@ -8,8 +8,11 @@ use utoipa::ToSchema;
 
 use super::filter::Filter;
 use super::page::{Page, Paging};
+use super::sql::Sql;
 use super::{Result, Store};
+use crate::id::Id;
 use crate::pattern::{Identity, Pattern};
+use crate::time::Time;
 
 /// The order of a list. All but `id` and `name` put the greatest or newest first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
@@ -48,12 +51,27 @@ impl Store {
     pub async fn patterns(&self, filter: &Filter, sort: Sort, paging: &Paging) -> Result<Page<Pattern>> {
         // The same order as `Pattern::rank`.
         const IMPORTANCE: &str = "ARRAY[-recurring::int, -(subject_kind = 'service_account')::int, -failing_cluster_count, -cluster_count, -count]";
-        let mut sql = filter.relations();
+        let mut sql = filter.relations(self.now());
         sql.text("SELECT *, lpad(to_hex(id), 16, '0') AS tie, ")
             .text(sort.column(IMPORTANCE))
             .text(" AS rank FROM matching");
         Ok(self.page(sql, paging).await?.within(filter.window()))
     }
+
+    /// The most important first.
+    pub async fn patterns_by_id(&self, filter: &Filter, ids: impl Iterator<Item = Id>) -> Result<Vec<Pattern>> {
+        let mut patterns: Vec<Pattern> = self.fetch(by_id(filter, ids, self.now())).await?;
+        patterns.sort_by_key(Pattern::rank);
+        Ok(patterns)
+    }
+}
+
+pub(super) fn by_id(filter: &Filter, ids: impl Iterator<Item = Id>, now: Time) -> Sql {
+    let mut sql = filter.relations(now);
+    sql.text("SELECT * FROM matching WHERE id = ANY(")
+        .value(Vec::from_iter(std::collections::BTreeSet::from_iter(ids)))
+        .text(")");
+    sql
 }
 
 impl FromRow<'_, PgRow> for Identity {

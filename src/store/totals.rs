@@ -46,7 +46,7 @@ impl Store {
         sort: Sort,
         paging: &Paging,
     ) -> Result<Page<Total>> {
-        let mut sql = filter.relations();
+        let mut sql = filter.relations(self.now());
         sql.text(", named AS MATERIALIZED (SELECT ").text(column).text(
             " AS name, id, count, failing_cluster_count, state, first_seen, last_seen, operator, operator_source, team, runbook FROM matching),
              totals AS (

@@ -57,7 +57,10 @@ named_columns!(
     crate::input::InputKind,
     crate::operator::OwnerSource,
     crate::pattern::Scope,
-    crate::pattern::State
+    crate::pattern::State,
+    crate::store::alerts::AlertKind,
+    crate::store::alerts::AlertState,
+    crate::upgrade::sighting::Evidence
 );
 
 /// One column of `rows`, as an array for `unnest`.

@@ -61,6 +61,6 @@ impl Bench {
     pub async fn commit(&self, events: &[(&str, &str)]) -> u64 {
         let batch = decode(self.store.rules.clone(), self.store.now(), events);
         assert_eq!(batch.rejected, []);
-        self.store.commit(&Commit::of(InputName::import(), batch)).await.unwrap()
+        self.store.commit(&Commit::of(InputName::http(), batch)).await.unwrap()
     }
 }

@@ -20,6 +20,7 @@ pub fn router() -> Router<App> {
     Router::new()
         .route("/", get(overview::page))
         .route("/patterns/{id}", get(pattern::page))
+        .route("/alerts/{id}", get(pattern::of_alert))
         .route(
             "/assets/style.css",
             get(async || ([(header::CONTENT_TYPE, "text/css; charset=utf-8")], include_str!("../../assets/style.css"))),

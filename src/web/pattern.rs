@@ -27,3 +27,14 @@ pub async fn page(State(app): State<App>, frame: Frame, id: Segment, mut params:
     };
     frame.show(page.await)
 }
+
+/// Where an alert's link leads: its first pattern.
+pub async fn of_alert(State(app): State<App>, frame: Frame, id: Segment) -> Response {
+    let found = async { app.store.alert(id.id("alert")?).await?.ok_or_else(|| id.unknown("alert")) };
+    match found.await {
+        Ok(alert) => axum::response::IntoResponse::into_response(axum::response::Redirect::to(
+            &alert.patterns.first().map_or(frame.root.clone(), |id| format!("{}patterns/{id}", frame.root)),
+        )),
+        Err(problem) => frame.problem(&problem),
+    }
+}

@@ -18,6 +18,13 @@ fn the_fleet_goes_on_live_and_nothing_is_left_behind() {
     );
     eventually("live events", || (server.get("/status")["inputs"][1]["events"].as_u64()? > 0).then_some(()));
 
+    let alerts = eventually("the rollout's alert", || {
+        Some(server.items("/alerts?operator=vertical-pod-autoscaler")).filter(|alerts| !alerts.is_empty())
+    });
+    assert_eq!(
+        [&alerts[0]["kind"], &alerts[0]["version"], &alerts[0]["team"]],
+        ["new_after_upgrade", "1.5.0", "autoscaling"]
+    );
     let data = std::fs::read_dir(&temporary).unwrap().next().unwrap().unwrap().path();
     let postmaster = std::fs::read_to_string(data.join("postgres/postmaster.pid")).unwrap();
     server.stop(Signal::SIGINT);

@@ -9,4 +9,5 @@ mod harness;
 mod kafka;
 mod scan;
 mod truth;
+mod upgrades;
 mod webhook;

@@ -55,7 +55,10 @@ fn described(
     let cluster = CLUSTER_ATTRIBUTES.iter().find_map(|name| object.text(name));
     let by_rule = naming::by_field(&decoder.rules.clusters, context.rule, attributes.as_bytes());
     let context = context.named(cluster.as_deref(), NameSource::Envelope);
+    let outer = decoder.stated.len();
+    decoder.state_versions_in(attributes.as_bytes());
     then(decoder, by_rule.as_ref().map_or(context, |(rule, name)| context.ruled(*rule, name)));
+    decoder.stated.truncate(outer);
 }
 
 fn record(decoder: &mut Decoder, log: &Object<'_>, context: Context<'_>) {

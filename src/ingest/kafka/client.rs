@@ -204,6 +204,7 @@ pub fn partitions(list: &TopicPartitionList) -> Vec<Partition> {
 pub fn decode(decoder: &mut Decoder, message: &BorrowedMessage<'_>, rules: &Rules) {
     let record = Record { message, topic: message.topic() };
     let place = Place::Kafka { topic: record.topic, partition: message.partition(), offset: message.offset() };
+    decoder.state_versions(&record);
     decoder.message(message.payload().unwrap_or_default(), RecordContext::new(place).wrapped_in(&record, rules));
 }
 

@@ -33,6 +33,11 @@ pub fn run(consumer: &BaseConsumer<Member>, settings: &Settings, is_over: &Atomi
         if let Err(error) = same_topics(consumer, &mut landmarks).and_then(|()| lags(consumer, &mut targets)) {
             tracing::debug!("cannot look at the partitions: {error:#}");
         }
+        if settings.denials_only
+            && let Err(error) = consumer.context().runtime.block_on(consumer.context().store.hear_quiet_clusters())
+        {
+            tracing::debug!("cannot note that clusters were heard: {error}");
+        }
         publish_offsets(consumer);
         round += 1;
         std::thread::park_timeout(PERIOD);

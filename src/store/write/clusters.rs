@@ -28,6 +28,7 @@ pub struct Cluster {
     pub heard: Heard,
     pub restarts: Restarts,
     pub review_at: Option<Time>,
+    pub retired_at: Option<Time>,
     /// A silence was filled in, which can change whether any of its patterns is active.
     #[sqlx(skip)]
     pub past_changed: bool,
@@ -62,7 +63,7 @@ pub async fn lock(db: &mut PgConnection, commit: &Commit, limits: &Limits, now: 
             .await?;
     }
     let rows: Vec<Cluster> =
-        sqlx::query_as("SELECT id, name, name_source, input, shown, heard, restarts, review_at FROM cluster WHERE name = ANY($1) ORDER BY id FOR UPDATE")
+        sqlx::query_as("SELECT id, name, name_source, input, shown, heard, restarts, review_at, retired_at FROM cluster WHERE name = ANY($1) ORDER BY id FOR UPDATE")
             .bind(&names)
             .fetch_all(db)
             .await?;
@@ -87,6 +88,7 @@ impl Cluster {
         if news.heard.last() >= self.heard.last() && news.shown.0 != 0 {
             self.input = Some(input.to_owned());
         }
+        self.past_changed |= self.retired_at.take_if(|retired| news.heard.last() > Some(*retired)).is_some();
         self.heard.merge(&news.heard);
         self.heard.keep_newest(MOST_SPANS);
         self.shown |= news.shown.0;
@@ -164,9 +166,9 @@ impl Clusters {
         sqlx::query(
             "UPDATE cluster SET name_source = new.name_source, input = new.input, shown = new.shown, heard = new.heard,
                  first_heard = least(cluster.first_heard, new.first_heard), last_heard = new.last_heard,
-                 restarts = new.restarts, review_at = new.review_at, written_at = $10
-             FROM unnest($1::int[], $2::text[], $3::text[], $4::int[], $5::bytea[], $6::timestamptz[], $7::timestamptz[], $8::bytea[], $9::timestamptz[])
-                 AS new (id, name_source, input, shown, heard, first_heard, last_heard, restarts, review_at)
+                 restarts = new.restarts, review_at = new.review_at, retired_at = new.retired_at, written_at = $11
+             FROM unnest($1::int[], $2::text[], $3::text[], $4::int[], $5::bytea[], $6::timestamptz[], $7::timestamptz[], $8::bytea[], $9::timestamptz[], $10::timestamptz[])
+                 AS new (id, name_source, input, shown, heard, first_heard, last_heard, restarts, review_at, retired_at)
              WHERE cluster.id = new.id",
         )
         .bind(each(rows(), |cluster| cluster.id))
@@ -177,7 +179,7 @@ impl Clusters {
         .bind(each(rows(), |cluster| cluster.heard.first()))
         .bind(each(rows(), |cluster| cluster.heard.last()))
         .bind(each(rows(), |cluster| &cluster.restarts))
-        .bind(each(rows(), |cluster| cluster.review_at))
+        .bind(each(rows(), |cluster| cluster.review_at)).bind(each(rows(), |cluster| cluster.retired_at))
         .bind(now)
         .execute(db)
         .await?;

@@ -10,6 +10,7 @@ mod patterns;
 mod seen;
 #[cfg(test)]
 mod tests;
+mod versions;
 
 use std::collections::BTreeMap;
 
@@ -21,6 +22,8 @@ use crate::batch::tally::Tally;
 use crate::batch::{Batch, Entry};
 use crate::id::Id;
 use crate::input::InputName;
+
+pub(super) use versions::derive as derive_stints;
 
 /// A cluster's row id, and a pattern.
 type PairKey = (i32, Id);
@@ -38,7 +41,7 @@ impl Commit {
 }
 
 /// A denial that is in this commit for the first time.
-struct Fresh<'a> {
+pub(super) struct Fresh<'a> {
     cluster: i32,
     batch: usize,
     entry: &'a Entry,
@@ -84,6 +87,7 @@ impl Store {
             added[*batch] += 1;
         }
 
+        versions::add(db, commit, &clusters, &self.rules.limits).await?;
         days::add_to_pairs(db, &tallies, &self.rules.limits, now).await?;
         let totals = pairs::add(db, self, &tallies, &mut clusters, now).await?;
         clusters.save(db, now).await?;

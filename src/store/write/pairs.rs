@@ -29,7 +29,9 @@ struct Pair {
     count: i64,
     first_seen: Time,
     last_seen: Time,
-    recurring: bool,
+    recurring_at: Option<Time>,
+    recurring_from: Option<Time>,
+    run_recurring_at: Option<Time>,
     active: bool,
     sampled: Time,
     recent: Times,
@@ -51,8 +53,12 @@ pub async fn add(
 ) -> Result<BTreeMap<Id, Change>> {
     let mut pairs = load(db, tallies, clusters).await?;
     let needs_history = |pair: &&Pair| {
-        let has_new_noise = clusters.by_id[&pair.cluster].new_noise.is_some_and(|noise| noise <= pair.last_seen);
-        has_new_noise || tallies.get(&pair.key()).is_some_and(|tally| pair.count > 0 && !pair.can_append(tally))
+        let cluster = &clusters.by_id[&pair.cluster];
+        let has_new_noise = cluster.new_noise.is_some_and(|noise| noise <= pair.last_seen);
+        has_new_noise
+            || tallies
+                .get(&pair.key())
+                .is_some_and(|tally| pair.count > 0 && !pair.can_append(tally, cluster, &store.thresholds))
     };
     let keys: Vec<PairKey> = pairs.values().filter(needs_history).map(Pair::key).collect();
     let mut histories = days::times(db, &keys).await?;
@@ -61,7 +67,8 @@ pub async fn add(
     let (mut counted, mut only_judged, mut samples) = (Vec::new(), Vec::new(), Vec::new());
     for (key, pair) in &mut pairs {
         let Some(cluster) = clusters.by_id.get_mut(&key.0) else { continue };
-        let (was_recurring, was_active) = (pair.recurring, pair.active);
+        let (was_recurring, was_active, has_all_times) =
+            (pair.is_recurring(), pair.active, pair.recent.as_slice().len() < RECENT_SPANS);
         let tally = tallies.get(key);
         let detail = match tally {
             Some(tally) => {
@@ -69,18 +76,20 @@ pub async fn add(
             }
             None => None,
         };
-        pair.judge(histories.remove(key), cluster, &store.thresholds);
-        let state_changed = (was_recurring, was_active) != (pair.recurring, pair.active);
+        let history = histories.remove(key);
+        let was_rewritten = history.is_some();
+        pair.judge(history.or_else(|| has_all_times.then(|| pair.recent.clone())), cluster, &store.thresholds);
+        let state_changed = (was_recurring, was_active) != (pair.is_recurring(), pair.active);
         if state_changed {
             let change = changes.entry(key.1).or_default();
-            change.recurring_clusters += i32::from(pair.recurring) - i32::from(was_recurring);
+            change.recurring_clusters += i32::from(pair.is_recurring()) - i32::from(was_recurring);
             change.active_clusters += i32::from(pair.active) - i32::from(was_active);
             change.failing_clusters +=
-                i32::from(pair.recurring && pair.active) - i32::from(was_recurring && was_active);
+                i32::from(pair.is_recurring() && pair.active) - i32::from(was_recurring && was_active);
         }
         match detail {
             Some(detail) => counted.push((&*pair, detail)),
-            None if state_changed => only_judged.push(&*pair),
+            None if state_changed || was_rewritten => only_judged.push(&*pair),
             None => {}
         }
     }
@@ -96,10 +105,19 @@ impl Pair {
     }
 
     /// Whether the newest spans and `tally` give the same answer as all the days would.
-    fn can_append(&self, tally: &Tally) -> bool {
+    fn can_append(&self, tally: &Tally, cluster: &Cluster, thresholds: &Thresholds) -> bool {
         let spans = self.recent.as_slice();
-        (self.recurring || spans.len() < RECENT_SPANS)
-            && spans.last().is_some_and(|newest| newest.first <= tally.seen.first)
+        let is_one_run = |times: &Times| Timeline::new(times, &cluster.restarts).is_one_run(thresholds);
+        let goes_on = || {
+            self.run_recurring_at.is_some()
+                && is_one_run(&self.recent)
+                && is_one_run(&self.recent.iter().chain(tally.times().iter()).collect())
+        };
+        spans.len() < RECENT_SPANS || (spans.last().is_some_and(|newest| newest.first <= tally.seen.first) && goes_on())
+    }
+
+    fn is_recurring(&self) -> bool {
+        self.recurring_at.is_some()
     }
 
     fn count<'a>(
@@ -137,13 +155,14 @@ impl Pair {
 
     fn judge(&mut self, history: Option<Times>, cluster: &mut Cluster, thresholds: &Thresholds) {
         if let Some(history) = history {
-            (self.recent, self.recurring) = (history, false);
+            let recurrence = Timeline::new(&history, &cluster.restarts).recurrence(thresholds);
+            (self.recent, self.recurring_at, self.recurring_from, self.run_recurring_at) =
+                (history, recurrence.at, recurrence.from, recurrence.run_at);
         }
-        self.recurring =
-            self.recurring || Timeline::new(&self.recent, &cluster.restarts).recurring_at(thresholds).is_some();
         self.recent.keep_newest(RECENT_SPANS);
         let active_for =
             Timeline::new(&self.recent, &cluster.restarts).active_for(cluster.last_heard(), &cluster.heard, thresholds);
+        let active_for = active_for.filter(|_| cluster.retired_at.is_none());
         self.active = active_for.is_some();
         cluster.review_at =
             active_for.map(|left| cluster.last_heard() + left).into_iter().chain(cluster.review_at).min();
@@ -174,11 +193,11 @@ async fn load(
     }
     let stored: Vec<Pair> = sqlx::query_as(
         "SELECT stored.* FROM unnest($1::int[], $2::bigint[]) AS wanted (cluster, pattern),
-         LATERAL (SELECT cluster, pattern, count, first_seen, last_seen, recurring, active, sampled, recent, detail FROM pair
+         LATERAL (SELECT cluster, pattern, count, first_seen, last_seen, recurring_at, recurring_from, run_recurring_at, active, sampled, recent, detail FROM pair
                   WHERE (cluster, pattern) = (wanted.cluster, wanted.pattern) OFFSET 0) AS stored
          UNION ALL
          SELECT stored.* FROM unnest($3::int[], $4::boolean[]) AS reviewed (cluster, inactive_too),
-         LATERAL (SELECT cluster, pattern, count, first_seen, last_seen, recurring, active, sampled, recent, '' FROM pair
+         LATERAL (SELECT cluster, pattern, count, first_seen, last_seen, recurring_at, recurring_from, run_recurring_at, active, sampled, recent, '' FROM pair
                   WHERE cluster = reviewed.cluster AND (active OR inactive_too) OFFSET 0) AS stored",
     )
     .bind(each(tallies.keys(), |key| key.0))
@@ -197,23 +216,24 @@ async fn save_counted(db: &mut PgConnection, rows: &[(&Pair, Detail)], now: Time
         return Ok(());
     }
     sqlx::query(
-        "INSERT INTO pair (cluster, pattern, count, first_seen, last_seen, recurring, active, sampled, recent, namespaces, detail, written_at)
-         SELECT *, $12 FROM unnest($1::int[], $2::bigint[], $3::bigint[], $4::timestamptz[], $5::timestamptz[], $6::boolean[], $7::boolean[], $8::timestamptz[], $9::bytea[], $10::jsonb[], $11::text[])
+        "INSERT INTO pair (cluster, pattern, count, first_seen, last_seen, recurring_at, active, sampled, recent, namespaces, detail, recurring_from, run_recurring_at, written_at)
+         SELECT *, $14 FROM unnest($1::int[], $2::bigint[], $3::bigint[], $4::timestamptz[], $5::timestamptz[], $6::timestamptz[], $7::boolean[], $8::timestamptz[], $9::bytea[], $10::jsonb[], $11::text[], $12::timestamptz[], $13::timestamptz[])
          ON CONFLICT (cluster, pattern) DO UPDATE SET count = excluded.count, first_seen = excluded.first_seen, last_seen = excluded.last_seen,
-             recurring = excluded.recurring, active = excluded.active, sampled = excluded.sampled, recent = excluded.recent,
-             namespaces = excluded.namespaces, detail = excluded.detail, written_at = $12",
+             recurring_at = excluded.recurring_at, recurring_from = excluded.recurring_from, run_recurring_at = excluded.run_recurring_at,
+ active = excluded.active, sampled = excluded.sampled, recent = excluded.recent,
+             namespaces = excluded.namespaces, detail = excluded.detail, written_at = $14",
     )
     .bind(each(rows, |(pair, _)| pair.cluster))
     .bind(each(rows, |(pair, _)| pair.pattern))
     .bind(each(rows, |(pair, _)| pair.count))
     .bind(each(rows, |(pair, _)| pair.first_seen))
     .bind(each(rows, |(pair, _)| pair.last_seen))
-    .bind(each(rows, |(pair, _)| pair.recurring))
+    .bind(each(rows, |(pair, _)| pair.recurring_at))
     .bind(each(rows, |(pair, _)| pair.active))
     .bind(each(rows, |(pair, _)| pair.sampled))
     .bind(each(rows, |(pair, _)| &pair.recent))
     .bind(each(rows, |(_, detail)| Json(detail.count_by_namespace())))
-    .bind(each(rows, |(_, detail)| to_json(detail)))
+    .bind(each(rows, |(_, detail)| to_json(detail))).bind(each(rows, |(pair, _)| pair.recurring_from)).bind(each(rows, |(pair, _)| pair.run_recurring_at))
     .bind(now)
     .execute(db)
     .await?;
@@ -225,14 +245,14 @@ async fn save_judged(db: &mut PgConnection, rows: &[&Pair]) -> Result<()> {
         return Ok(());
     }
     sqlx::query(
-        "UPDATE pair SET recurring = new.recurring, active = new.active
-         FROM unnest($1::int[], $2::bigint[], $3::boolean[], $4::boolean[]) AS new (cluster, pattern, recurring, active)
+        "UPDATE pair SET (recurring_at, active, recurring_from, run_recurring_at) = (new.at, new.active, new.began, new.run_at)
+         FROM unnest($1::int[], $2::bigint[], $3::timestamptz[], $4::boolean[], $5::timestamptz[], $6::timestamptz[]) AS new (cluster, pattern, at, active, began, run_at)
          WHERE (pair.cluster, pair.pattern) = (new.cluster, new.pattern)",
     )
     .bind(each(rows, |pair| pair.cluster))
     .bind(each(rows, |pair| pair.pattern))
-    .bind(each(rows, |pair| pair.recurring))
-    .bind(each(rows, |pair| pair.active))
+    .bind(each(rows, |pair| pair.recurring_at))
+    .bind(each(rows, |pair| pair.active)).bind(each(rows, |pair| pair.recurring_from)).bind(each(rows, |pair| pair.run_recurring_at))
     .execute(db)
     .await?;
     Ok(())

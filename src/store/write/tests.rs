@@ -19,7 +19,18 @@ use crate::testing::{Bench, decode};
 /// Every row of every table of counts, without ids and times of writing.
 async fn dump(store: &Store) -> Vec<String> {
     let mut rows = Vec::new();
-    for table in ["cluster", "subject", "pattern", "pair", "pair_day", "pattern_day", "sample", "restart_sign"] {
+    for table in [
+        "cluster",
+        "subject",
+        "pattern",
+        "pair",
+        "pair_day",
+        "pattern_day",
+        "sample",
+        "restart_sign",
+        "sighting",
+        "stint",
+    ] {
         let id = if table == "cluster" { "id" } else { "cluster" };
         let query = format!(
             "SELECT '{table} ' || coalesce((SELECT name FROM cluster WHERE id::text = row ->> 'cluster'), '') || (row - '{id}' - 'written_at' - 'review_at')::text

@@ -64,6 +64,23 @@ impl Server {
         self.get(route)["items"].as_array().unwrap().clone()
     }
 
+    /// The status and body of a request with a JSON body.
+    pub fn send(&self, method: Method, route: &str, body: &Value) -> (u16, Value) {
+        let response = self.request(method, &format!("/api/v1{route}")).json(body).send().unwrap();
+        (response.status().as_u16(), response.json().unwrap_or_default())
+    }
+
+    pub fn ingest(&self, cluster: &str, events: &[String]) {
+        assert_eq!(
+            self.request(Method::POST, &format!("/api/v1/ingest/{cluster}"))
+                .body(events.join("\n"))
+                .send()
+                .unwrap()
+                .status(),
+            200
+        );
+    }
+
     /// Each item's `name` and `count`.
     #[track_caller]
     pub fn counts(&self, route: &str) -> Vec<(String, u64)> {

@@ -1,0 +1,117 @@
+//! What is said about clusters from outside their events.
+
+use std::collections::HashSet;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::App;
+use super::body::JsonBody;
+use super::params::{Params, Segment};
+use super::problem::{Problem, ensure};
+use crate::cluster::{checked_name, is_label_text};
+use crate::operator::inventory::Inventory;
+use crate::store::fleet::{ClusterUpdate, VersionReport};
+use crate::time::HOUR;
+
+/// Changes to many clusters.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClusterUpdates {
+    items: Vec<ClusterUpdate>,
+}
+
+/// How many clusters, versions or operators were stored.
+#[derive(Serialize, ToSchema)]
+pub struct Stored {
+    stored: usize,
+}
+
+/// Sets the display names, labels, versions and heartbeats of many clusters, creating those that are new.
+#[utoipa::path(put, path = "/clusters", operation_id = "update_clusters", request_body = ClusterUpdates, responses((status = 200, description = "They are stored", body = Stored)))]
+pub async fn update(
+    State(app): State<App>,
+    JsonBody(updates): JsonBody<ClusterUpdates>,
+) -> Result<Json<Stored>, Problem> {
+    store(&app, &updates.items).await?;
+    Ok(Json(Stored { stored: updates.items.len() }))
+}
+
+/// Says that a component runs a version. One that differs from the last is an upgrade.
+#[utoipa::path(post, path = "/clusters/{name}/versions", operation_id = "report_version", params(("name" = String, Path)), request_body = VersionReport,
+    responses((status = 200, description = "It is stored", body = Stored)))]
+pub async fn version(
+    State(app): State<App>,
+    name: Segment,
+    JsonBody(report): JsonBody<VersionReport>,
+) -> Result<Json<Stored>, Problem> {
+    store(&app, &[ClusterUpdate { name: name.0, versions: vec![report], ..ClusterUpdate::default() }]).await?;
+    Ok(Json(Stored { stored: 1 }))
+}
+
+/// Takes the output of `kubectl get csv -A -o json`, for each operator's accounts and version.
+#[utoipa::path(put, path = "/clusters/{name}/inventory", operation_id = "set_inventory", params(("name" = String, Path)), request_body = Object,
+    responses((status = 200, description = "It is stored", body = Stored)))]
+pub async fn inventory(
+    State(app): State<App>,
+    name: Segment,
+    JsonBody(inventory): JsonBody<Inventory>,
+) -> Result<Json<Stored>, Problem> {
+    let operators = inventory.operators();
+    let versions = operators.iter().filter_map(|operator| {
+        Some(VersionReport {
+            component: operator.package.clone(),
+            version: operator.version.clone()?,
+            at: operator.since,
+        })
+    });
+    store(
+        &app,
+        &[ClusterUpdate {
+            name: name.0.clone(),
+            versions: versions.filter(|report| report.sighting().is_some()).collect(),
+            ..ClusterUpdate::default()
+        }],
+    )
+    .await?;
+    let accounts = operators
+        .iter()
+        .flat_map(|operator| operator.accounts.iter().map(|account| (account.clone(), operator.package.clone())));
+    app.store.set_inventory(&name.0, &Vec::from_iter(accounts)).await?;
+    Ok(Json(Stored { stored: operators.len() }))
+}
+
+/// Retires a cluster: its counts stay, and it stops being active and alerting. It comes back if it is heard again.
+#[utoipa::path(delete, path = "/clusters/{name}", operation_id = "retire_cluster", params(("name" = String, Path)), responses((status = 204, description = "It is retired")))]
+pub async fn retire(State(app): State<App>, name: Segment, params: Params) -> Result<StatusCode, Problem> {
+    params.finish()?;
+    if app.store.retire(&name.0).await? { Ok(StatusCode::NO_CONTENT) } else { Err(name.unknown("cluster")) }
+}
+
+async fn store(app: &App, updates: &[ClusterUpdate]) -> Result<(), Problem> {
+    let mut names = HashSet::new();
+    for update in updates {
+        let name = checked_name(update.name.clone()).map_err(Problem::bad_request)?;
+        let check = |holds: bool, rule: &str| ensure(holds, &format!("{name}: {rule}"));
+        check(names.insert(&update.name), "it is listed twice")?;
+        check(update.display_name.as_ref().is_none_or(|name| name.len() <= 253), "display_name has at most 253 bytes")?;
+        let mut labels = update.labels.iter().flatten();
+        check(
+            labels.clone().count() <= 100
+                && labels.all(|(key, value)| !key.is_empty() && is_label_text(key) && is_label_text(value)),
+            "labels are at most 100, of letters, digits and -_./:@+",
+        )?;
+        check(
+            update.versions.len() <= 1000 && update.versions.iter().all(|report| report.sighting().is_some()),
+            "each of at most 1,000 versions needs a component, and a version such as 4.16.3",
+        )?;
+        check(
+            update.versions.iter().all(|report| report.at <= Some(app.store.now() + HOUR)),
+            "a version's at is more than an hour ahead",
+        )?;
+    }
+    Ok(app.store.update_clusters(updates).await?)
+}

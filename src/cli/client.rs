@@ -1,0 +1,69 @@
+//! What the commands that ask a running server share.
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Server")]
+pub struct Client {
+    /// The server's URL. A token for it is read from DENYWATCH_TOKEN
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "DENYWATCH_SERVER",
+        default_value = "http://127.0.0.1:8403",
+        hide_env_values = true
+    )]
+    server: String,
+}
+
+/// The server could not be reached, or could not reach its database. That may pass.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(String);
+
+impl Client {
+    pub fn json<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        filter: &impl Serialize,
+        more: &[(&str, String)],
+    ) -> Result<T> {
+        serde_json::from_str(&self.text(route, filter, more)?)
+            .context("the answer is not denywatch's; is --server right?")
+    }
+
+    pub fn text(&self, route: &str, filter: &impl Serialize, more: &[(&str, String)]) -> Result<String> {
+        let scheme = if self.server.contains("://") { "" } else { "http://" };
+        let url = url::Url::parse(&format!("{scheme}{}/api/v1/{route}", self.server.trim_end_matches('/')))
+            .context("--server is not a URL")?;
+        let place = url.origin().ascii_serialization();
+        let mut request = crate::http::client()?.get(url).query(filter).query(more);
+        if let Some(token) = std::env::var("DENYWATCH_TOKEN").ok().filter(|token| !token.trim().is_empty()) {
+            request = request.bearer_auth(token.trim());
+        }
+        let asking = async {
+            let response = request.send().await?;
+            reqwest::Result::Ok((response.status(), response.text().await?))
+        };
+        let answer = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(asking);
+        let (status, text) = answer.map_err(|error| {
+            Unavailable(format!(
+                "cannot reach the server at {place}: {}",
+                anyhow::Error::from(error.without_url()).root_cause()
+            ))
+        })?;
+        let detail = || {
+            serde_json::from_str::<serde_json::Value>(&text)
+                .ok()
+                .and_then(|problem| Some(format!(": {}", problem["detail"].as_str()?)))
+                .unwrap_or_default()
+        };
+        match status.as_u16() {
+            200 => Ok(text),
+            429 | 502..=504 => Err(Unavailable(format!("the server answered {status}{}", detail())).into()),
+            _ => bail!("the server answered {status}{}", detail()),
+        }
+    }
+}
