@@ -7,6 +7,7 @@ mod batch;
 mod cluster;
 mod decode;
 mod denial;
+mod fix;
 mod id;
 mod input;
 mod limits;

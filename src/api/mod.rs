@@ -4,6 +4,7 @@ mod alerts;
 pub mod body;
 pub mod caller;
 mod clusters;
+mod fix;
 mod fleet;
 mod ingest;
 pub mod params;
@@ -40,6 +41,7 @@ pub fn router() -> Router<App> {
         .routes(routes!(patterns::one))
         .routes(routes!(totals::service_accounts))
         .routes(routes!(totals::operators))
+        .routes(routes!(fix::fix))
         .routes(routes!(triage::decide))
         .routes(routes!(triage::mutes, triage::mute))
         .routes(routes!(triage::unmute))

@@ -5,6 +5,7 @@ mod client;
 mod database;
 mod demo;
 mod files;
+mod fix;
 mod gate;
 mod import;
 mod kafka;
@@ -48,6 +49,8 @@ enum Command {
     Import(import::Args),
     /// List the patterns of a running server
     Patterns(patterns::Args),
+    /// Write the smallest fix for patterns of a running server
+    Fix(fix::Args),
     /// Judge an upgrade, for a rollout pipeline
     Gate(gate::Args),
     /// Write the audit events of a seeded synthetic fleet, to Kafka or to a file
@@ -75,6 +78,7 @@ fn execute(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         Command::Scan(args) => return scan::run(&args, &config),
         Command::Gate(args) => return gate::run(&args),
+        Command::Fix(args) => fix::run(&args),
         Command::Patterns(args) => patterns::run(&args),
         Command::Demo(args) => demo::run(args, config),
         Command::Serve(args) => serve::run(args, config),

@@ -11,6 +11,8 @@ use super::output::{is_closed_pipe, pattern_table, print, print_json};
 use crate::config::Config;
 use crate::denial::Denial;
 use crate::denial::subject::{SERVICE_ACCOUNT_PREFIX, ServiceAccount};
+use crate::fix::Choices;
+use crate::fix::format::Format;
 use crate::ingest::files::locked;
 use crate::ingest::scan::Scan;
 use crate::operator::Owners;
@@ -26,6 +28,8 @@ pub struct Args {
     /// Only this subject: the full user name, or a service account as namespace:name or name
     #[arg(long, value_name = "NAME")]
     subject: Option<String>,
+    #[command(flatten)]
+    choices: Choices,
     /// Exit with 1 if there is any denial
     #[arg(long)]
     fail_on_denials: bool,
@@ -40,6 +44,14 @@ enum Output {
     Json,
     /// Each denial as a line of JSON
     Denials,
+    /// The smallest fix, for kubectl apply
+    Rbac,
+    /// The fix as a fragment of a ClusterServiceVersion
+    Olm,
+    /// The fix as kubebuilder markers
+    Kubebuilder,
+    /// The fix in a bug report
+    Markdown,
 }
 
 pub fn run(args: &Args, config: &Config) -> Result<ExitCode> {
@@ -65,16 +77,18 @@ fn analyse(args: &Args, config: &Config, scan: &Mutex<Scan>) -> Result<()> {
         Ok(())
     })?;
     let scan = locked(scan);
-    let patterns: Vec<Pattern> = scan
-        .findings(&Owners::new(&config.operators), &config.thresholds)
-        .into_iter()
-        .map(|finding| finding.pattern)
-        .collect();
+    let cases = scan.cases(&Owners::new(&config.operators), &config.thresholds);
+    let patterns: Vec<Pattern> = cases.iter().map(|case| case.pattern.clone()).collect();
+    let fix = |format: Format| print(format.write(&cases, args.choices));
     match args.output {
         Output::Table if patterns.is_empty() => {}
         Output::Table => print(pattern_table(&patterns))?,
         Output::Json => print_json(&serde_json::json!({ "items": patterns }))?,
         Output::Denials => {}
+        Output::Rbac => fix(Format::Rbac)?,
+        Output::Olm => fix(Format::Olm)?,
+        Output::Kubebuilder => fix(Format::Kubebuilder)?,
+        Output::Markdown => fix(Format::Markdown)?,
     }
     conclude(
         &report,

@@ -6,7 +6,7 @@
 
 use std::sync::LazyLock;
 
-use memchr::memmem::{Finder, FinderRev};
+use memchr::memmem::Finder;
 
 use super::versions::may_show_version;
 use crate::time::Time;
@@ -29,7 +29,7 @@ struct Needles {
     username: Finder<'static>,
     agent: Finder<'static>,
     impersonated: Finder<'static>,
-    time: FinderRev<'static>,
+    time: Finder<'static>,
     openshift: Finder<'static>,
     cluster_id: Finder<'static>,
 }
@@ -44,7 +44,7 @@ static NEEDLES: LazyLock<Needles> = LazyLock::new(|| Needles {
     agent: Finder::new(br#""userAgent":""#),
     impersonated: Finder::new(br#""impersonatedUser""#),
     resource: Finder::new(br#""resource":""#),
-    time: FinderRev::new(br#""requestReceivedTimestamp":""#),
+    time: Finder::new(br#""requestReceivedTimestamp":""#),
     openshift: Finder::new(br#""openshift""#),
     cluster_id: Finder::new(br#""cluster_id":""#),
 });
@@ -67,7 +67,8 @@ pub fn allowed(event: &[u8], after_audit_id: usize) -> Option<Allowed<'_>> {
     // With a body, the verb is in the head only if the keys are in the apiserver's own order. Then
     // the time follows the bodies.
     let verb = value_of(&needles.verb, head)?;
-    let user = value_of(&needles.username, &head[needles.user.find(head)?..])?;
+    let from_user = &head[needles.user.find(head)?..];
+    let (user, agent) = (value_of(&needles.username, from_user)?, value_of(&needles.agent, from_user)?);
     if body_at.is_some() || matches!(verb, "create" | "update" | "patch") {
         // The body of an Event can report a cloud's refusal, and a few writes show a version.
         let resource = value_of(&needles.resource, head)?;
@@ -75,10 +76,13 @@ pub fn allowed(event: &[u8], after_audit_id: usize) -> Option<Allowed<'_>> {
             return None;
         }
     }
-    let sighting =
-        Sighting::in_agent(user, value_of(&needles.agent, head)?).filter(|_| needles.impersonated.find(head).is_none());
-    let time_at = needles.time.rfind(event)? + needles.time.needle().len();
-    let time = plain_string(&event[time_at..])?.parse().ok().filter(|time| *time > Time::MIN)?;
+    let sighting = Sighting::in_agent(user, agent).filter(|_| needles.impersonated.find(head).is_none());
+    let time_at = match body_at {
+        Some(body_at) => body_at + needles.time.find_iter(&event[body_at..]).last()?,
+        None => needles.time.find(event)?,
+    };
+    let time =
+        plain_string(&event[time_at + needles.time.needle().len()..])?.parse().ok().filter(|time| *time > Time::MIN)?;
     let openshift_cluster = match needles.openshift.find_iter(event).find(|at| !event[..*at].ends_with(b":")) {
         Some(at) if body_at.is_none() => Some(value_of(&needles.cluster_id, &event[at..])?),
         Some(_) => return None,

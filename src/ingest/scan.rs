@@ -10,6 +10,7 @@ use crate::batch::{Batch, Entry};
 use crate::decode::Rules;
 use crate::denial::Denial;
 use crate::denial::subject::SubjectKind;
+use crate::fix::Case;
 use crate::id::Id;
 use crate::operator::{self, Clues, Owners};
 use crate::pattern::activity::{Heard, Timeline};
@@ -34,12 +35,6 @@ pub struct Scan {
     identities: HashMap<Id, Identity>,
     census: Census,
     clusters: BTreeMap<String, Cluster>,
-}
-
-/// A pattern with its details.
-pub struct Finding {
-    pub pattern: Pattern,
-    pub detail: Detail,
 }
 
 impl Scan {
@@ -89,17 +84,17 @@ impl Scan {
     }
 
     /// The most important first.
-    pub fn findings(&self, owners: &Owners, thresholds: &Thresholds) -> Vec<Finding> {
-        let mut findings = BTreeMap::<Id, Finding>::new();
-        for cluster in self.clusters.values() {
+    pub fn cases(&self, owners: &Owners, thresholds: &Thresholds) -> Vec<Case> {
+        let mut cases = BTreeMap::<Id, Case>::new();
+        for (name, cluster) in &self.clusters {
             let restarts: Restarts = restart::moments(&cluster.signs, thresholds.restart_watches).collect();
             for (id, tally) in &cluster.tallies {
                 let timeline = Timeline::new(&tally.times(), &restarts);
                 let recurring = timeline.recurrence(thresholds).at.is_some();
                 let active =
                     timeline.active_for(cluster.heard.last().unwrap_or_default(), &cluster.heard, thresholds).is_some();
-                let Finding { pattern, detail } =
-                    findings.entry(*id).or_insert_with(|| blank(*id, &self.identities[id], tally.seen));
+                let Case { pattern, detail, is_restart_noise, clusters, sample, .. } =
+                    cases.entry(*id).or_insert_with(|| blank(*id, &self.identities[id], tally.seen));
                 pattern.count += tally.count;
                 pattern.cluster_count += 1;
                 pattern.failing_cluster_count += i64::from(recurring && active);
@@ -107,17 +102,24 @@ impl Scan {
                 pattern.last_seen = pattern.last_seen.max(tally.seen.last);
                 pattern.recurring |= recurring;
                 pattern.active |= active;
-                detail.merge(&tally.detail, &self.rules.limits);
+                if timeline.last().is_some() && std::mem::take(is_restart_noise) {
+                    *detail = Detail::default();
+                }
+                if timeline.last().is_some() || *is_restart_noise {
+                    detail.merge(&tally.detail, &self.rules.limits);
+                }
+                clusters.push(name.clone());
+                *sample = sample.take().or_else(|| tally.recent_sample.message.clone());
             }
         }
-        let mut findings: Vec<Finding> = findings.into_values().collect();
-        describe(&mut findings, owners);
-        findings.sort_by_key(|finding| finding.pattern.rank());
-        findings
+        let mut cases: Vec<Case> = cases.into_values().collect();
+        describe(&mut cases, owners);
+        cases.sort_by_key(|case| case.pattern.rank());
+        cases
     }
 }
 
-fn blank(id: Id, identity: &Identity, seen: Span) -> Finding {
+fn blank(id: Id, identity: &Identity, seen: Span) -> Case {
     let pattern = Pattern {
         id,
         summary: String::new(),
@@ -136,19 +138,26 @@ fn blank(id: Id, identity: &Identity, seen: Span) -> Finding {
         active: false,
         state: State::Open,
     };
-    Finding { pattern, detail: Detail::default() }
+    Case {
+        pattern,
+        detail: Detail::default(),
+        is_restart_noise: true,
+        versions: Vec::new(),
+        clusters: Vec::new(),
+        sample: None,
+    }
 }
 
 /// Gives each pattern its sentence and its operator.
-fn describe(findings: &mut [Finding], owners: &Owners) {
+fn describe(cases: &mut [Case], owners: &Owners) {
     let mut workloads = HashMap::<Option<String>, String>::default();
-    for Finding { pattern, detail } in findings.iter() {
+    for Case { pattern, detail, .. } in cases.iter() {
         if let Some(workload) = detail.pods.keys().map(|pod| operator::workload(pod)).min() {
             let least = workloads.entry(pattern.identity.subject.clone()).or_insert_with(|| workload.to_owned());
             *least = workload.min(least).to_owned();
         }
     }
-    for Finding { pattern, detail } in findings {
+    for Case { pattern, detail, .. } in cases {
         let only_namespace =
             detail.namespace_range().filter(|(least, greatest)| least == greatest).map(|(only, _)| only);
         pattern.summary = pattern.identity.sentence(only_namespace);

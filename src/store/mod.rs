@@ -1,6 +1,7 @@
 //! PostgreSQL: all of the SQL, one file to a subject.
 
 pub mod alerts;
+mod cases;
 pub mod clusters;
 pub mod filter;
 pub mod fleet;

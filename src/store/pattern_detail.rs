@@ -119,7 +119,7 @@ impl Store {
         self.fetch(sql).await
     }
 
-    async fn samples(&self, filter: &Filter) -> Result<Vec<Denial>> {
+    pub(super) async fn samples(&self, filter: &Filter) -> Result<Vec<Denial>> {
         let mut sql = filter.relations(self.now());
         sql.text("SELECT denial FROM sample JOIN pairs USING (cluster, pattern) WHERE true")
             .optional(" AND pattern = ", filter.pattern);

@@ -122,11 +122,13 @@ impl Store {
         }))
     }
 
-    /// For each cluster in service, the latest upgrade that matches, and those of the hour before it.
+    /// For each cluster in service, the latest upgrade that matches, those of the hour before it, and earlier tries at the same versions.
     pub async fn latest_upgrades(&self, filter: &UpgradeFilter) -> Result<Vec<Occasion>> {
-        let mut sql = Sql::new("SELECT * FROM (SELECT max(since) OVER (PARTITION BY stint.cluster) AS latest, ");
+        let mut sql = Sql::new(
+            "SELECT * FROM (SELECT max(since) OVER (PARTITION BY stint.cluster) AS latest, max(since) OVER (PARTITION BY stint.cluster, component, version) AS last_try, ",
+        );
         filter.conditions(sql.text(OCCASIONS));
-        sql.text(" AND retired_at IS NULL) AS matching WHERE since >= latest - interval '1 hour' ORDER BY name, since");
+        sql.text(" AND retired_at IS NULL) AS matching WHERE last_try >= latest - interval '1 hour' AND since >= last_try - interval '3 days' ORDER BY name, since");
         self.fetch(sql).await
     }
 

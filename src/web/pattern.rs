@@ -15,13 +15,17 @@ use crate::words::{counted, number};
 struct PatternPage<'a> {
     frame: &'a Frame,
     detail: PatternDetail,
+    fix: String,
 }
 
 pub async fn page(State(app): State<App>, frame: Frame, id: Segment, mut params: Params) -> Response {
     let page = async {
         let filter = params.filter()?.of_pattern(id.id("pattern")?);
+        let fix = crate::fix::format::Format::Rbac
+            .write(&app.store.cases(&filter, false).await?.unwrap_or_default(), crate::fix::Choices::default());
         Ok(PatternPage {
             frame: &frame,
+            fix,
             detail: app.store.pattern(&filter).await?.ok_or_else(|| id.unknown("pattern"))?,
         })
     };

@@ -4,6 +4,7 @@
 mod api;
 mod demo;
 mod files;
+mod fix;
 mod formats;
 mod harness;
 mod kafka;

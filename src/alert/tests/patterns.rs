@@ -74,7 +74,7 @@ async fn a_nightly_job_is_one_alert_and_is_not_new_after_a_later_upgrade() {
 }
 
 #[tokio::test]
-async fn a_rollback_is_an_upgrade_that_ends_the_alert() {
+async fn a_rollback_is_an_upgrade_that_ends_the_alert_and_a_second_try_fails_the_gate() {
     let mut world = World::new().await;
     let is_new = |minute| (60..120).contains(&minute) || minute >= 200;
     world
@@ -85,8 +85,8 @@ async fn a_rollback_is_an_upgrade_that_ends_the_alert() {
         Vec::from_iter(upgrades.iter().map(|upgrade| (upgrade.rollback, upgrade.counts.gone))),
         [(false, 0), (true, 1), (false, 0)]
     );
-    // The pattern had recurred in the 48 hours before the second try, so by then it is not new.
-    assert_eq!(world.alerts().await, ["new_after_upgrade 1.31.0 a 68..132"]);
+    assert_eq!(world.alerts().await, ["new_after_upgrade 1.31.0 a 68..132", "new_after_upgrade 1.31.0 a 204.."]);
+    assert_eq!(world.gate().await, Verdict::Fail);
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ use super::{Ran, Tethered, eventually, feed, folder, free_port};
 const POLICY: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Request, resources: [{group: '', resources: [events, configmaps]}]}, {level: Metadata}]";
 
 pub struct Apiserver {
+    pub audit_log: PathBuf,
     url: String,
     folder: PathBuf,
     _processes: [Tethered; 2],
@@ -50,7 +51,12 @@ impl Apiserver {
             Tethered::start(program("etcd"), &etcd, &folder.join("etcd.log")),
             Tethered::start(program("kube-apiserver"), &apiserver, &folder.join("apiserver.log")),
         ];
-        let server = Apiserver { url: format!("https://127.0.0.1:{port}"), folder, _processes: processes };
+        let server = Apiserver {
+            audit_log: folder.join("audit.log"),
+            url: format!("https://127.0.0.1:{port}"),
+            folder,
+            _processes: processes,
+        };
         eventually("the apiserver", || {
             let log = std::fs::read_to_string(server.folder.join("apiserver.log")).unwrap();
             assert!(!log.contains("command failed") && !log.contains("Error: "), "{log}");

@@ -1,0 +1,92 @@
+//! What to do when no grant is the answer.
+
+use serde_json::json;
+
+use super::{Case, names};
+use crate::denial::Cause;
+use crate::denial::subject::{ServiceAccount, SubjectKind};
+use crate::limits::OVERFLOW;
+
+/// `None` if a grant is the answer.
+pub fn instead_of_a_grant(case: &Case) -> Option<String> {
+    let identity = &case.pattern.identity;
+    let policy = identity.policy.as_deref().unwrap_or("an admission plugin");
+    let request = [&identity.verb, &identity.api_group, &identity.resource, &identity.subresource, &identity.path];
+    let is_on_roles = identity.api_group.as_deref() == Some("rbac.authorization.k8s.io")
+        && matches!(identity.verb.as_deref(), Some("create" | "update" | "patch"));
+    Some(match identity.cause {
+        _ if case.is_restart_noise => "Nothing to fix: a starting apiserver refuses everyone for a moment.".into(),
+        _ if identity.is_overflow() => "No grant: these are the denials past a cap, whose requests are not kept. Find out why there are so many kinds.".into(),
+        Cause::CloudIam => cloud(case),
+        Cause::Node => "No grant: a kubelet may reach only what its own pods use. If this goes on, look at the node's name and credentials.".into(),
+        Cause::ExternalAuthorizer => match &identity.permission {
+            Some(permission) => format!("No grant here: ask for the permission {permission} in {policy}."),
+            None if policy.starts_with("GKE Warden") => format!("No grant helps: {policy} keeps this for Google. Use a namespace or setting that it does not manage."),
+            None => format!("No grant here: ask for a role assignment in {policy} that covers this request."),
+        },
+        Cause::Scc => "No grant: change the pod to fit a SecurityContextConstraints that its account may use. The message says why each refused.".into(),
+        Cause::PodSecurity => format!("No grant: change the pod to meet {policy}, or the namespace's pod-security labels."),
+        Cause::Quota => format!("No grant: ask for less, or raise the namespace's quota or limit ({policy})."),
+        Cause::Admission => format!("No grant: the subject has the permission, and {policy} refused the object. Its message says why."),
+        Cause::NamespaceTerminating => "Nothing to fix: the namespace was being deleted.".into(),
+        Cause::Unexplained if is_on_roles => "No grant: no message was logged, as before Kubernetes 1.24. On a role or binding it is probably an escalation: scan the client's own log.".into(),
+        Cause::Unexplained => "No grant: the authorizer allowed it, and no message was logged, as before Kubernetes 1.24. Scan the client's own log.".into(),
+        Cause::OwnerReference if case.detail.owner_rules.is_empty() => {
+            "Look up the kind in this object's metadata.ownerReferences, and grant update on that resource's finalizers subresource. An audit level of Request would name it.".into()
+        }
+        Cause::Escalation if identity.missing.is_none() => "No grant: the message is cut off before its list of rules. Scan the whole of it.".into(),
+        Cause::Rbac | Cause::Impersonation if request.into_iter().flatten().any(|part| part.contains('*')) => "No grant: the request has a *, which in a rule would match everything.".into(),
+        _ => return for_subject(case),
+    })
+}
+
+fn for_subject(case: &Case) -> Option<String> {
+    let account = case.pattern.identity.subject.as_deref().and_then(ServiceAccount::parse);
+    let words = match case.pattern.subject_kind {
+        SubjectKind::Anonymous => {
+            "No grant: the request had no credentials, and a grant would be for everyone. Give the client some."
+        }
+        SubjectKind::Node => "No grant: nodes get their rights from the Node authorizer.",
+        SubjectKind::Unknown => "No grant: the line does not say who was refused. Scan the audit log, which does.",
+        _ if account
+            .is_some_and(|account| !names::is_namespace(account.namespace) || !names::is_object_name(account.name)) =>
+        {
+            "No grant: the account's namespace is folded, so there is no one account to bind. Add the rule to whatever creates these accounts."
+        }
+        _ => return None,
+    };
+    Some(words.to_owned())
+}
+
+/// A fragment of the cloud's own policy. The cloud is told by the form of the permission.
+fn cloud(case: &Case) -> String {
+    let Some(permission) = &case.pattern.identity.permission else {
+        return "The cloud did not name the permission. Its own audit log will.".into();
+    };
+    let mut resources = Vec::from_iter(
+        case.detail
+            .namespaces
+            .values()
+            .flat_map(|names| names.keys())
+            .map(String::as_str)
+            .filter(|name| !["", OVERFLOW].contains(name)),
+    );
+    let wanted_on =
+        if resources.is_empty() { String::new() } else { format!(" It was wanted on {}.", resources.join(", ")) };
+    resources.retain(|resource| !resource.contains('*'));
+    if permission.contains('*') {
+        "No policy: the permission has a *.".into()
+    } else if permission.contains(':') {
+        let resources = if resources.is_empty() { vec!["<the resource's ARN>"] } else { resources };
+        format!(
+            "Add to the AWS IAM policy: {}",
+            json!({"Effect": "Allow", "Action": [permission], "Resource": resources})
+        )
+    } else if permission.to_lowercase().starts_with("microsoft.") {
+        format!("Add to an Azure role that is assigned there: {}.{wanted_on}", json!({"Actions": [permission]}))
+    } else if permission.contains('.') {
+        format!("Add to a GCP custom role: {}.{wanted_on}", json!({"includedPermissions": [permission]}))
+    } else {
+        format!("Allow {permission} in the cloud's policy.{wanted_on}")
+    }
+}

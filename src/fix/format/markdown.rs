@@ -1,0 +1,54 @@
+//! A bug report. Outside text is only ever inside code, where nothing is markup.
+
+use crate::fix::Case;
+use crate::words::{counted, printable};
+
+const MOST_CLUSTERS: usize = 10;
+
+pub fn write(cases: &[Case], rbac: &str) -> String {
+    format!("# Denied requests\n\n{}## Fix\n\n{}", String::from_iter(cases.iter().map(section)), block("yaml", rbac))
+}
+
+fn section(Case { pattern, versions, clusters, sample, .. }: &Case) -> String {
+    let list = |items: &[String]| Vec::from_iter(items.iter().map(|item| code(item))).join(", ");
+    let more = if clusters.len() > MOST_CLUSTERS { ", and others" } else { "" };
+    let facts = [
+        ("Subject", pattern.identity.subject.as_deref().map(code).unwrap_or_default()),
+        ("Operator", pattern.operator.as_deref().map(code).unwrap_or_default()),
+        (
+            "Seen",
+            format!(
+                "{} on {}, from {} to {}",
+                counted(pattern.count, "denial"),
+                counted(pattern.cluster_count, "cluster"),
+                pattern.first_seen,
+                pattern.last_seen
+            ),
+        ),
+        ("Versions", list(versions)),
+        ("Clusters", list(&clusters[..clusters.len().min(MOST_CLUSTERS)]) + more),
+        ("Pattern", code(&pattern.id.to_string())),
+    ];
+    let facts = String::from_iter(
+        facts.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("- {name}: {value}\n")),
+    );
+    let sample = sample
+        .as_deref()
+        .map(|message| block("text", &String::from_iter(message.lines().map(|line| printable(line) + "\n"))) + "\n")
+        .unwrap_or_default();
+    format!("## {}\n\n{}\n\n{facts}\n{sample}", code(&pattern.summary), pattern.identity.cause.explanation())
+}
+
+/// More backticks than any run of them in `text`.
+fn fence(text: &str, least: usize) -> String {
+    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(1).max(least))
+}
+
+fn code(text: &str) -> String {
+    let (text, padding) = (printable(text), if text.contains('`') { " " } else { "" });
+    format!("{0}{padding}{text}{padding}{0}", fence(&text, 1))
+}
+
+fn block(language: &str, text: &str) -> String {
+    format!("{0}{language}\n{text}{0}\n", fence(text, 3))
+}
