@@ -5,14 +5,15 @@ demo: ## Run the whole service on a simulated fleet
 	cargo run --release --locked -- demo $(ARGS)
 
 test: ## Run every test, against real servers
-	tools/install build postgres kafka kubernetes alertmanager
+	tools/install build postgres kafka kubernetes alertmanager browser promtool
 	tools/test $(ARGS)
 
 lint: ## Check the formatting, and run the linters
-	tools/install build lint
+	tools/install build lint browser
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	shellcheck .ci/run tools/install tools/test tools/kafka/run
+	npm --prefix tools/browser run lint
 
 kafka: ## Run the tests' Kafka broker on 127.0.0.1:9092
 	tools/install kafka
