@@ -40,7 +40,7 @@ impl InputName {
 }
 
 /// How an input is doing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema, Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema, Display, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum InputState {

@@ -20,6 +20,7 @@ mod upgrade;
 mod words;
 
 // Storage.
+mod metrics;
 mod store;
 
 // Services.

@@ -39,6 +39,7 @@ impl Receiver {
             Err(error) if error.is_timeout() => tracing::warn!("{} did not answer in time", self.name),
             Err(_) => tracing::warn!("cannot connect to {}", self.name),
         }
+        crate::metrics::PROCESS.delivery_failures.inc_by((!status.as_ref().is_ok_and(StatusCode::is_success)).into());
         status.ok()
     }
 }

@@ -4,9 +4,13 @@ mod alerts;
 pub mod body;
 pub mod caller;
 mod clusters;
+mod csv;
 mod fix;
 mod fleet;
 mod ingest;
+mod metrics;
+mod openapi;
+mod origin;
 pub mod params;
 mod patterns;
 pub mod problem;
@@ -16,9 +20,14 @@ pub mod triage;
 mod upgrades;
 
 use axum::Router;
-use axum::http::StatusCode;
+use axum::extract::Request;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::IntoResponse;
 use axum::routing::get;
 use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::compression::{CompressionLayer, CompressionLevel};
+use tower_http::set_header::SetResponseHeaderLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -33,8 +42,10 @@ pub struct App {
     pub is_simulated: bool,
 }
 
-pub fn router() -> Router<App> {
-    let routes = OpenApiRouter::new()
+const PREFIX: &str = "/api/v1";
+
+fn queries() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
         .routes(routes!(status::status))
         .routes(routes!(status::rejected))
         .routes(routes!(patterns::list))
@@ -53,25 +64,54 @@ pub fn router() -> Router<App> {
         .routes(routes!(upgrades::one))
         .routes(routes!(upgrades::rollouts))
         .routes(routes!(upgrades::gate))
-        .routes(routes!(alerts::list));
-    Router::new().nest("/api/v1", Router::from(routes).fallback(async || Problem::not_found("there is no such route")))
+        .routes(routes!(alerts::list))
+}
+
+fn receiving() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(ingest::receive))
+}
+
+/// The API of the `web` role.
+pub fn router() -> Router<App> {
+    let declared = OpenApiRouter::with_openapi(<openapi::Base as utoipa::OpenApi>::openapi())
+        .nest(PREFIX, queries().merge(receiving()))
+        .into_openapi();
+    let document = axum::Json(openapi::document(&declared));
+    let routes = Router::from(queries())
+        .layer(middleware::from_fn(csv::convert))
+        .route("/openapi.json", get(async move || document));
+    Router::new().nest(PREFIX, routes.fallback(async || Problem::not_found("there is no such route")))
 }
 
 /// The routes of the `ingest` role.
 pub fn receiver() -> Router<App> {
-    OpenApiRouter::new().nest("/api/v1", OpenApiRouter::new().routes(routes!(ingest::receive))).into()
+    OpenApiRouter::new().nest(PREFIX, receiving()).into()
 }
 
 /// The routes of every process, whatever its roles.
 pub fn probes() -> Router<App> {
-    Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(status::ready))
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(status::ready))
+        .route("/metrics", get(metrics::metrics))
 }
 
 pub fn finish(router: Router<App>, app: App) -> Router {
+    let same_site = async |request: Request, next: Next| match !request.method().is_safe()
+        && origin::is_cross_site(request.headers())
+    {
+        true => Problem::new(StatusCode::FORBIDDEN, "the request came from another site's page").into_response(),
+        false => next.run(request).await,
+    };
     router
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
-        .layer(CatchPanicLayer::custom(|_| axum::response::IntoResponse::into_response(Problem::internal())))
+        .layer(middleware::from_fn(same_site))
+        .layer(CatchPanicLayer::custom(|_| Problem::internal().into_response()))
+        .layer(middleware::from_fn(metrics::measure))
+        .layer(SetResponseHeaderLayer::overriding(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")))
+        .layer(SetResponseHeaderLayer::overriding(header::CACHE_CONTROL, HeaderValue::from_static("private, no-cache")))
+        .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
         .with_state(app)
 }

@@ -36,7 +36,8 @@ pub fn instead_of_a_grant(case: &Case) -> Option<String> {
         }
         Cause::Escalation if identity.missing.is_none() => "No grant: the message is cut off before its list of rules. Scan the whole of it.".into(),
         Cause::Rbac | Cause::Impersonation if request.into_iter().flatten().any(|part| part.contains('*')) => "No grant: the request has a *, which in a rule would match everything.".into(),
-        _ => return for_subject(case),
+        _ if request.into_iter().flatten().any(|part| part.ends_with('…')) => "No grant: the request was too long to be stored whole.".into(),
+_ => return for_subject(case),
     })
 }
 

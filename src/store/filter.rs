@@ -58,6 +58,9 @@ pub struct Filter {
     /// Whether the pattern is still going on.
     #[arg(long, num_args = 0..=1, default_missing_value = "true")]
     pub active: Option<bool>,
+    /// Whether it is noise: muted, not of a service account, or a quota, node or terminating namespace.
+    #[arg(long, num_args = 0..=1, default_missing_value = "true")]
+    pub noise: Option<bool>,
     /// Count from the start of the hour that holds this time.
     #[arg(long, value_name = "TIME")]
     pub since: Option<Time>,
@@ -131,7 +134,8 @@ impl Filter {
             .optional(" AND subject_kind = ", self.subject_kind)
             .optional(" AND cause = ", self.cause)
             .optional(" AND verb = ", self.verb.as_deref())
-            .optional(" AND state = ", self.state);
+            .optional(" AND state = ", self.state)
+.optional(" AND (state = 'muted' OR cause IN ('quota', 'node', 'namespace_terminating') OR (subject_kind NOT IN ('service_account', 'unknown') AND cause <> 'cloud_iam')) = ", self.noise);
         if let Some(subject) = &self.subject {
             sql.text(" AND subject = ANY(")
                 .value([subject.clone(), format!("{SERVICE_ACCOUNT_PREFIX}{subject}")])

@@ -9,7 +9,7 @@ use super::filter::Filter;
 use super::sql::Sql;
 use super::{Result, Store};
 use crate::id::Id;
-use crate::time::{HOUR, Time};
+use crate::time::{DAY, HOUR, Time};
 
 /// The count of one hour or day.
 #[derive(Clone, Copy, Debug, Serialize, ToSchema, sqlx::FromRow)]
@@ -23,6 +23,12 @@ pub struct Bucket {
 pub enum Step {
     Hour,
     Day,
+}
+
+impl Step {
+    pub fn duration(self) -> std::time::Duration {
+        if self == Step::Hour { HOUR } else { DAY }
+    }
 }
 
 /// The day rows of the patterns that match.

@@ -23,6 +23,8 @@ pub struct Status {
     pub rejected: i64,
     pub clusters: i64,
     pub patterns: i64,
+    /// Of the latest denial.
+    pub last_seen: Option<Time>,
     pub inputs: Vec<Input>,
 }
 
@@ -35,13 +37,57 @@ pub struct RejectedRecord {
     pub at: Time,
 }
 
+/// Records that were lost from a topic before they were read.
+#[derive(sqlx::FromRow)]
+pub struct Gap {
+    pub input: String,
+    pub partition: i32,
+    pub reason: String,
+    pub from_offset: i64,
+    pub to_offset: i64,
+    pub at: Time,
+}
+
+/// What the metrics have beyond the status.
+#[derive(sqlx::FromRow)]
+pub struct Health {
+    pub failing_patterns: i64,
+    pub silent_clusters: i64,
+    pub evaluated_at: i64,
+    pub outbox: i64,
+    pub firing: Vec<super::alerts::AlertKind>,
+}
+
 impl Store {
     pub async fn status(&self) -> Result<Status> {
         let inputs = self.inputs().await?;
-        let totals = "SELECT coalesce(sum(count), 0)::bigint, count(*), (SELECT count(*) FROM cluster WHERE retired_at IS NULL) FROM pattern";
-        let (denials, patterns, clusters) =
+        let totals = "SELECT coalesce(sum(count), 0)::bigint, count(*), (SELECT count(*) FROM cluster WHERE retired_at IS NULL), max(last_seen) FROM pattern";
+        let (denials, patterns, clusters, last_seen) =
             self.run(async |db| Ok(sqlx::query_as(totals).fetch_one(db).await?)).await?;
-        Ok(Status { denials, rejected: inputs.iter().map(|input| input.rejected).sum(), clusters, patterns, inputs })
+        Ok(Status {
+            denials,
+            rejected: inputs.iter().map(|input| input.rejected).sum(),
+            clusters,
+            patterns,
+            last_seen,
+            inputs,
+        })
+    }
+
+    pub async fn health(&self) -> Result<Health> {
+        let query = sqlx::query_as("SELECT (SELECT count(*) FROM patterns_at($1) WHERE failing_clusters > 0 AND state <> 'muted') AS failing_patterns,
+                 (SELECT count(*) FROM cluster WHERE retired_at IS NULL AND last_heard < $2 AND input IS DISTINCT FROM 'import') AS silent_clusters,
+                 (SELECT coalesce(date_part('epoch', evaluated_at), 0)::bigint FROM evaluator) AS evaluated_at,
+                 (SELECT count(*) FROM outbox) AS outbox, ARRAY(SELECT kind FROM alert WHERE resolved_at IS NULL) AS firing");
+        self.run(async |db| {
+            Ok(query.bind(self.now()).bind(self.now() - self.thresholds.silent_after).fetch_one(db).await?)
+        })
+        .await
+    }
+
+    /// The latest, newest first.
+    pub async fn gaps(&self) -> Result<Vec<Gap>> {
+        self.fetch(super::sql::Sql::new("SELECT * FROM gap ORDER BY id DESC LIMIT 50")).await
     }
 
     pub async fn inputs(&self) -> Result<Vec<Input>> {

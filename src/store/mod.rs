@@ -9,6 +9,7 @@ pub mod history;
 pub mod inputs;
 pub mod local;
 pub mod offsets;
+mod overview;
 pub mod page;
 pub mod pattern_detail;
 pub mod patterns;

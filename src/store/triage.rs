@@ -30,7 +30,7 @@ pub struct Decision {
     #[sqlx(json)]
     pub fixed_in: Vec<FixedIn>,
     /// When it was made. It is set by the server.
-    #[serde(skip_deserializing)]
+    #[serde(default)]
     #[schema(read_only)]
     pub at: Option<Time>,
 }
@@ -39,7 +39,7 @@ pub struct Decision {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, sqlx::FromRow)]
 #[serde(deny_unknown_fields)]
 pub struct Mute {
-    #[serde(skip_deserializing)]
+    #[serde(default)]
     #[schema(read_only, required = false)]
     pub id: i64,
     pub pattern: Option<Id>,
@@ -59,10 +59,10 @@ pub struct Mute {
     pub note: Option<String>,
     pub link: Option<String>,
     pub until: Option<Time>,
-    #[serde(skip_deserializing)]
+    #[serde(default)]
     #[schema(read_only)]
     pub created_at: Option<Time>,
-    #[serde(skip_deserializing)]
+    #[serde(default)]
     #[schema(read_only)]
     pub deleted_by: Option<String>,
 }

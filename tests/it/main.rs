@@ -8,6 +8,8 @@ mod fix;
 mod formats;
 mod harness;
 mod kafka;
+mod monitoring;
+mod pages;
 mod scan;
 mod truth;
 mod upgrades;

@@ -22,6 +22,7 @@ use crate::batch::tally::Tally;
 use crate::batch::{Batch, Entry};
 use crate::id::Id;
 use crate::input::InputName;
+use crate::metrics::PROCESS;
 
 pub(super) use versions::derive as derive_stints;
 
@@ -61,13 +62,18 @@ impl Store {
     }
 
     async fn try_commit(&self, commit: &Commit) -> Result<u64> {
-        self.run(async |connection| {
-            let mut transaction = begin(connection).await?;
-            let added = self.add(&mut transaction, commit).await?;
-            transaction.commit().await?;
-            Ok(added)
-        })
-        .await
+        let began = std::time::Instant::now();
+        let outcome = self
+            .run(async |connection| {
+                let mut transaction = begin(connection).await?;
+                let added = self.add(&mut transaction, commit).await?;
+                transaction.commit().await?;
+                Ok(added)
+            })
+            .await;
+        PROCESS.commit_duration.observe(began.elapsed().as_secs_f64());
+        PROCESS.commit_failures.inc_by(outcome.is_err().into());
+        outcome
     }
 
     async fn add(&self, db: &mut PgConnection, commit: &Commit) -> Result<u64> {

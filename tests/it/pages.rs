@@ -1,0 +1,82 @@
+//! The dashboard's pages, the CSV export and the OpenAPI document, without a browser.
+
+use std::collections::BTreeSet;
+
+use reqwest::Method;
+
+use crate::harness::events::denied;
+use crate::harness::{Server, database, file, run};
+
+#[test]
+fn every_link_leads_to_a_page_and_outside_text_stays_text() {
+    let database = database();
+    run(&["import", "--database-url", &database, &file("fleet.log", run(&["simulate", "--clusters", "2"]).ok().out)])
+        .ok();
+    let server = Server::start(&database, &[]);
+    server.ingest("<img>", &[denied("a:<img>", "get <img> <img> \"><img>", 0)]);
+    crate::harness::eventually("an alert", || server.items("/alerts").pop());
+
+    let (mut waiting, mut seen) = (vec![url::Url::parse(&server.url).unwrap()], BTreeSet::new());
+    while let Some(url) = waiting.pop() {
+        let (status, page) = server.fetch(&url[url::Position::BeforePath..]);
+        assert!(status == 200 && (url.path().starts_with("/api/") || !page.contains("<img>")), "{url}: {page}");
+        for link in page.split(" href=\"").skip(1).map(|rest| rest.split('"').next().unwrap().replace("&#38;", "&")) {
+            assert!(link.starts_with(['.', '#']), "{link} would break under a path prefix");
+            let mut link = url.join(&link).unwrap();
+            link.set_fragment(None);
+            // Each page is tried plain, and with each of its parameters once.
+            let kind = (link.path().to_owned(), link.query_pairs().last().map(|(name, _)| name.into_owned()));
+            waiting.extend(seen.insert(kind).then_some(link));
+        }
+    }
+    let sections = BTreeSet::from_iter(seen.iter().map(|(path, _)| path.split('/').nth(1).unwrap()));
+    assert!(
+        ["alerts", "heat-map", "inputs", "mutes", "rollout", "upgrades"]
+            .iter()
+            .all(|section| sections.contains(section)),
+        "{sections:?}"
+    );
+}
+
+#[test]
+fn an_empty_install_shows_how_to_send_it_data() {
+    assert!(Server::start(&database(), &[]).fetch("/").1.contains("--kafka-brokers"));
+}
+
+#[test]
+fn another_sites_page_cannot_change_anything() {
+    let server = Server::start(&database(), &[]);
+    let post = |name: &str, value: &str| {
+        server.request(Method::POST, "/mutes").header(name, value).body("operator=x&back=//example.com").send().unwrap()
+    };
+    assert_eq!(
+        [post("origin", "https://example.com").status(), post("sec-fetch-site", "cross-site").status()],
+        [403, 403]
+    );
+    assert_eq!(post("origin", &server.url).headers()["location"], "./example.com");
+    assert_eq!(server.items("/mutes").len(), 1);
+}
+
+#[test]
+fn csv_has_no_formulas_and_links_to_its_next_page() {
+    let server = Server::start(&database(), &[]);
+    server.ingest(
+        "c",
+        &[denied("a:b", "get =cmd();@x", 0), denied("a:b", "get =cmd();@x", 1), denied("a:b", "get pods", 0)],
+    );
+    let response = server.request(Method::GET, "/api/v1/patterns?format=csv&limit=1").send().unwrap();
+    assert!(response.headers()["link"].to_str().unwrap().starts_with("<patterns?format=csv&limit=1&cursor="));
+    let text = response.text().unwrap();
+    assert!(text.starts_with("id,summary,count,") && text.contains(",'=cmd();'@x,"), "{text}");
+}
+
+/// A change of the API shows as a change of this file. `UPDATE_SNAPSHOTS=1 cargo test` rewrites it.
+#[test]
+fn the_openapi_document_is_the_one_in_the_docs() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/openapi.json");
+    let served = format!("{:#}\n", Server::start(&database(), &[]).get("/openapi.json"));
+    if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
+        std::fs::write(path, &served).unwrap();
+    }
+    assert!(served == std::fs::read_to_string(path).unwrap(), "docs/openapi.json is out of date");
+}
