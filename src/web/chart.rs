@@ -52,7 +52,7 @@ impl Chart {
             marks: Vec::new(),
             period: Span { first, last: last + unit },
             ends: [name(first), name(last) + " UTC"],
-            peak: format!("at most {} {noun}", number(peak)),
+            peak: format!("peak {} {noun}", number(peak)),
         }
     }
 

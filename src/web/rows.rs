@@ -134,7 +134,7 @@ pub fn rollouts(frame: &Frame, rollouts: &[Rollout]) -> Table {
             brought(rollout.new.len()),
         ]
     };
-    Table::new("Rollouts", "~Rollout, Upgraded, Brought", rollouts.iter().map(row))
+    Table::new("Rollouts", "~Rollout, Upgraded, Failures", rollouts.iter().map(row))
 }
 
 pub fn upgrades(frame: &Frame, upgrades: &[Upgrade]) -> Table {
@@ -148,7 +148,7 @@ pub fn upgrades(frame: &Frame, upgrades: &[Upgrade]) -> Table {
         };
         vec![name, cluster, outcome, Cell::number(upgrade.counts.gone), Cell::time(frame, upgrade.at)]
     };
-    Table::new("Upgrades", "~Report, Cluster, Brought, ?#Gone, ?Began", upgrades.iter().map(row))
+    Table::new("Upgrades", "~Report, Cluster, Failures, ?#Gone, ?Began", upgrades.iter().map(row))
         .or("No upgrade has been seen.")
 }
 

@@ -2,6 +2,7 @@
 //! by plain `cargo test`; `make test` runs them all.
 
 mod api;
+mod browser;
 mod demo;
 mod files;
 mod fix;

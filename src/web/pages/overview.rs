@@ -41,8 +41,10 @@ async fn view(frame: &Frame) -> Result<View, Problem> {
         store.patterns(&signal, Sort::Rank, &ten)
     )?;
     // A short log has nothing recurring, and then the rest is worth showing.
-if patterns.items.first().is_some_and(|top| top.recurring) { patterns.items.retain(|pattern| pattern.recurring); }
-rollouts
+    if patterns.items.first().is_some_and(|top| top.recurring) {
+        patterns.items.retain(|pattern| pattern.recurring);
+    }
+    rollouts
         .items
         .retain(|rollout| frame.now.since(rollout.last_at) < if rollout.pending.is_empty() { DAY } else { 14 * DAY });
 

@@ -70,13 +70,14 @@ async fn view(frame: &Frame, id: &Segment) -> Result<View, Problem> {
     };
     Ok(view
         .card((!alerts.is_empty()).then(|| Card::new("Firing alerts", rows::alerts(frame, &alerts))))
+        .card(Card::new("Triage", TriageForm { frame, pattern: filter.pattern }).and(decisions(frame, &detail.triage)))
         .card(timeline(frame, &detail).await?)
         .card(
             Card::new(
                 "By version",
                 Table::new(
                     "By version",
-                    "~Version, Clusters affected",
+                    "~Version, Affected of those that ran it",
                     detail.versions.iter().take(MOST_ROWS).map(on_version),
                 )
                 .or("No version has been seen."),
@@ -84,11 +85,14 @@ async fn view(frame: &Frame, id: &Segment) -> Result<View, Problem> {
             .half(),
         )
         .card(by_label)
-        .card(fix)
+        .card(if pattern.subject_kind == SubjectKind::ServiceAccount {
+            fix.link("For the whole account", frame.item("service-accounts", subject) + "#the-fix")
+        } else {
+            fix
+        })
         .card(clusters(frame, &detail))
         .card(details(&detail))
-        .card(samples(&detail))
-        .card(Card::new("Triage", TriageForm { frame, pattern: filter.pattern }).and(decisions(frame, &detail.triage))))
+        .card(samples(&detail)))
 }
 
 async fn timeline(frame: &Frame, detail: &PatternDetail) -> Result<Card, Problem> {
@@ -215,6 +219,5 @@ fn decisions(frame: &Frame, decisions: &[Decision]) -> Table {
             Cell::time(frame, decision.at),
         ]
     };
-    Table::new("Triage history", "Set to, By, ~Note, ~Link, When", decisions.iter().map(row))
-        .or("Nobody has triaged it yet.")
+    Table::new("Triage history", "Set to, By, ~Note, ~Link, When", decisions.iter().map(row)).or("")
 }

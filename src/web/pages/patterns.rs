@@ -61,7 +61,7 @@ pub async fn list(frame: Frame) -> Response {
             Ok(View::new("Patterns")
                 .scoped()
                 .lead(
-                    "Each is the denials that one change would fix. Those that recur on the most clusters come first.",
+                    "Each is the denials that one change would fix. A recurring one has stopped once it is no longer seen; one that never recurred is recent or brief.",
                 )
                 .card(card(&frame).await?))
         })
