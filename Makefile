@@ -12,7 +12,7 @@ lint: ## Check the formatting, and run the linters
 	tools/install build lint browser
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	shellcheck .ci/run tools/install tools/test tools/kafka/run
+	shellcheck .ci/run tools/install tools/dump-database tools/test tools/kafka/run
 	npm --prefix tools/browser run lint
 
 kafka: ## Run the tests' Kafka broker on 127.0.0.1:9092

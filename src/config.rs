@@ -10,25 +10,38 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 use crate::alert;
+use crate::api::access::{Proxy, TokenSetting};
 use crate::decode::Rules;
 use crate::decode::naming::ClusterRule;
 use crate::decode::versions::VersionRule;
+use crate::ingest::kafka::oauth::OAuth;
 use crate::limits::Limits;
 use crate::operator;
 use crate::pattern::Folds;
+use crate::store::retention::Retention;
 use crate::thresholds::Thresholds;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub listen: Option<String>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    pub allow_anonymous: bool,
+    pub allowed_hosts: Vec<String>,
+    pub tokens: Vec<TokenSetting>,
+    pub proxy: Option<Proxy>,
+    pub retention: Retention,
     pub roles: Option<Vec<Role>>,
     pub database_url: Option<SecretString>,
+    pub database_url_file: Option<PathBuf>,
     pub data_dir: Option<PathBuf>,
     pub kafka_brokers: Option<String>,
     pub kafka_topics: Vec<String>,
     pub kafka_group: Option<String>,
     pub kafka_properties: BTreeMap<String, SecretString>,
+    pub kafka_property_files: BTreeMap<String, PathBuf>,
+    pub kafka_oauth: Option<OAuth>,
     pub denials_only: bool,
     pub fold_namespaces: Folds,
     pub cluster_rules: Vec<ClusterRule>,
@@ -126,7 +139,8 @@ mod tests {
     #[test]
     fn the_documented_example_has_the_real_defaults_and_its_comments_are_valid() {
         let example = include_str!("../docs/denywatch.toml");
-        let tables = |config: Config| format!("{:?}", (config.thresholds, config.limits, config.alerts));
+        let tables =
+            |config: Config| format!("{:?}", (config.thresholds, config.limits, config.alerts, config.retention));
         assert_eq!(tables(Config::parse(example).unwrap()), tables(Config::default()));
         let is_setting =
             |line: &&str| line.starts_with('[') || line.split_once(" = ").is_some_and(|(key, _)| !key.contains(' '));

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use super::App;
 use super::body::JsonBody;
+use super::caller::Caller;
 use super::params::{Params, Segment};
 use super::problem::{Problem, ensure};
 use crate::cluster::{checked_name, is_label_text};
@@ -34,9 +35,10 @@ pub struct Stored {
 #[utoipa::path(put, path = "/clusters", operation_id = "update_clusters", request_body = ClusterUpdates, responses((status = 200, description = "They are stored", body = Stored)))]
 pub async fn update(
     State(app): State<App>,
+    caller: Caller,
     JsonBody(updates): JsonBody<ClusterUpdates>,
 ) -> Result<Json<Stored>, Problem> {
-    store(&app, &updates.items).await?;
+    store(&app, &caller, &updates.items).await?;
     Ok(Json(Stored { stored: updates.items.len() }))
 }
 
@@ -45,10 +47,11 @@ pub async fn update(
     responses((status = 200, description = "It is stored", body = Stored)))]
 pub async fn version(
     State(app): State<App>,
+    caller: Caller,
     name: Segment,
     JsonBody(report): JsonBody<VersionReport>,
 ) -> Result<Json<Stored>, Problem> {
-    store(&app, &[ClusterUpdate { name: name.0, versions: vec![report], ..ClusterUpdate::default() }]).await?;
+    store(&app, &caller, &[ClusterUpdate { name: name.0, versions: vec![report], ..ClusterUpdate::default() }]).await?;
     Ok(Json(Stored { stored: 1 }))
 }
 
@@ -57,6 +60,7 @@ pub async fn version(
     responses((status = 200, description = "It is stored", body = Stored)))]
 pub async fn inventory(
     State(app): State<App>,
+    caller: Caller,
     name: Segment,
     JsonBody(inventory): JsonBody<Inventory>,
 ) -> Result<Json<Stored>, Problem> {
@@ -70,6 +74,7 @@ pub async fn inventory(
     });
     store(
         &app,
+        &caller,
         &[ClusterUpdate {
             name: name.0.clone(),
             versions: versions.filter(|report| report.sighting().is_some()).collect(),
@@ -86,15 +91,22 @@ pub async fn inventory(
 
 /// Retires a cluster: its counts stay, and it stops being active and alerting. It comes back if it is heard again.
 #[utoipa::path(delete, path = "/clusters/{name}", operation_id = "retire_cluster", params(("name" = String, Path)), responses((status = 204, description = "It is retired")))]
-pub async fn retire(State(app): State<App>, name: Segment, params: Params) -> Result<StatusCode, Problem> {
+pub async fn retire(
+    State(app): State<App>,
+    caller: Caller,
+    name: Segment,
+    params: Params,
+) -> Result<StatusCode, Problem> {
     params.finish()?;
+    caller.may_write(&name.0)?;
     if app.store.retire(&name.0).await? { Ok(StatusCode::NO_CONTENT) } else { Err(name.unknown("cluster")) }
 }
 
-async fn store(app: &App, updates: &[ClusterUpdate]) -> Result<(), Problem> {
+async fn store(app: &App, caller: &Caller, updates: &[ClusterUpdate]) -> Result<(), Problem> {
     let mut names = HashSet::new();
     for update in updates {
         let name = checked_name(update.name.clone()).map_err(Problem::bad_request)?;
+        caller.may_write(&name)?;
         let check = |holds: bool, rule: &str| ensure(holds, &format!("{name}: {rule}"));
         check(names.insert(&update.name), "it is listed twice")?;
         check(update.display_name.as_ref().is_none_or(|name| name.len() <= 253), "display_name has at most 253 bytes")?;

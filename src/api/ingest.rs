@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::caller::Caller;
 use super::params::{Params, Segment};
 use super::problem::Problem;
 use super::{App, body};
@@ -39,11 +40,13 @@ pub struct Receipt {
 pub async fn receive(
     State(app): State<App>,
     cluster: Segment,
+    caller: Caller,
     params: Params,
     body: Body,
 ) -> Result<Json<Receipt>, Problem> {
     params.last::<Ignored>()?;
     let cluster = cluster.cluster_name()?;
+    caller.may_write(&cluster)?;
     let bytes = body::bytes(body, app.store.rules.limits.unpacked_bytes).await?;
     let mut decoder = Decoder::new(app.store.rules.clone(), app.store.now());
     let decoding = tokio::task::spawn_blocking(move || {

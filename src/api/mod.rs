@@ -1,5 +1,6 @@
 //! The HTTP API. Each handler sits with its parameters and its OpenAPI text.
 
+pub mod access;
 mod alerts;
 pub mod body;
 pub mod caller;
@@ -7,10 +8,10 @@ mod clusters;
 mod csv;
 mod fix;
 mod fleet;
+mod guard;
 mod ingest;
 mod metrics;
 mod openapi;
-mod origin;
 pub mod params;
 mod patterns;
 pub mod problem;
@@ -20,9 +21,9 @@ pub mod triage;
 mod upgrades;
 
 use axum::Router;
-use axum::extract::Request;
+
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::{self, Next};
+use axum::middleware;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use tower_http::catch_panic::CatchPanicLayer;
@@ -38,6 +39,9 @@ use problem::Problem;
 #[derive(Clone)]
 pub struct App {
     pub store: Store,
+    pub access: std::sync::Arc<access::Access>,
+    /// The dashboard's answer to someone who is not signed in.
+    pub sign_in_page: fn(&App, axum::http::request::Parts) -> axum::response::Response,
     pub policy: std::sync::Arc<crate::alert::Policy>,
     pub is_simulated: bool,
 }
@@ -97,17 +101,11 @@ pub fn probes() -> Router<App> {
 }
 
 pub fn finish(router: Router<App>, app: App) -> Router {
-    let same_site = async |request: Request, next: Next| match !request.method().is_safe()
-        && origin::is_cross_site(request.headers())
-    {
-        true => Problem::new(StatusCode::FORBIDDEN, "the request came from another site's page").into_response(),
-        false => next.run(request).await,
-    };
     router
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
-        .layer(middleware::from_fn(same_site))
+        .layer(middleware::from_fn_with_state(app.clone(), guard::guard))
         .layer(CatchPanicLayer::custom(|_| Problem::internal().into_response()))
         .layer(middleware::from_fn(metrics::measure))
         .layer(SetResponseHeaderLayer::overriding(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")))

@@ -37,7 +37,10 @@ impl DatabaseArgs {
             (self.database_url.map(SecretString::from), self.data_dir),
             (variable("DENYWATCH_DATABASE_URL").map(Into::into), variable("DENYWATCH_DATA_DIR").map(Into::into)),
             (variable("DATABASE_URL").map(Into::into), None),
-            (config.database_url.clone(), config.data_dir.clone()),
+            (
+                crate::config::secret(config.database_url.as_ref(), config.database_url_file.as_ref())?,
+                config.data_dir.clone(),
+            ),
         ];
         let (url, local) = match sources.into_iter().find(|(url, folder)| url.is_some() || folder.is_some()) {
             Some((Some(url), None)) => (url, None),

@@ -31,6 +31,9 @@ pub struct Args {
     /// The address of the dashboard [default: 127.0.0.1:8403]
     #[arg(long, value_name = "ADDR", env = "DENYWATCH_LISTEN")]
     listen: Option<String>,
+    /// Answer anyone, also on an address that is not loopback
+    #[arg(long)]
+    allow_anonymous: bool,
     /// Send the fleet through these brokers, on the topic denywatch-demo, instead of a built-in one
     #[arg(long, value_name = "LIST", conflicts_with = "paths")]
     kafka_brokers: Option<String>,
@@ -44,6 +47,7 @@ pub struct Args {
 
 pub fn run(args: Args, mut config: Config) -> Result<()> {
     config.listen = args.listen.clone().or(config.listen);
+    config.allow_anonymous |= args.allow_anonymous;
     let mut service = Service::prepare(&config)?;
     let folder = tempfile::Builder::new().prefix("denywatch-demo-").tempdir()?;
     note("Starting PostgreSQL in a temporary folder");
@@ -96,7 +100,7 @@ fn show(service: Service, database: &Database, config: &Config) -> Result<()> {
     if service.stop.is_cancelled() {
         return Ok(());
     }
-    print(format_args!("The dashboard is at {}  (Ctrl-C stops everything)", service.url()?))?;
+    print(format_args!("The dashboard is at {}  (Ctrl-C stops everything)", service.listener.url))?;
     service.run(database, config)
 }
 

@@ -43,13 +43,22 @@ impl KafkaArgs {
             return Ok(None);
         };
         let mut properties = config.kafka_properties.clone();
+        for (key, path) in &config.kafka_property_files {
+            properties.insert(key.clone(), crate::config::read_text(path)?.trim().into());
+        }
         for property in &self.properties {
             let (key, value) = property.split_once('=').context("-X takes key=value")?;
             properties.insert(key.trim().to_owned(), value.into());
         }
         let group = self.kafka_group.or(config.kafka_group.clone()).unwrap_or_else(|| "denywatch".to_owned());
-        let settings =
-            Settings { brokers, topics, group, properties, denials_only: self.denials_only || config.denials_only };
+        let settings = Settings {
+            brokers,
+            topics,
+            group,
+            properties,
+            oauth: config.kafka_oauth.clone(),
+            denials_only: self.denials_only || config.denials_only,
+        };
         settings.validate()?;
         Ok(Some(settings))
     }

@@ -9,7 +9,9 @@ mod fix;
 mod gate;
 mod import;
 mod kafka;
+mod listener;
 mod logging;
+mod offsets;
 mod output;
 mod patterns;
 mod scan;
@@ -20,7 +22,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::Config;
 
@@ -31,6 +33,9 @@ struct Cli {
     /// A TOML file of settings. Flags and variables come before it
     #[arg(long, global = true, env = "DENYWATCH_CONFIG", value_name = "FILE", help_heading = "General")]
     config: Option<PathBuf>,
+    /// How logs are written. DENYWATCH_LOG sets their level, such as debug
+    #[arg(long, global = true, env = "DENYWATCH_LOG_FORMAT", value_enum, default_value_t, help_heading = "General")]
+    log_format: logging::LogFormat,
     #[command(subcommand)]
     command: Command,
 }
@@ -55,6 +60,10 @@ enum Command {
     Gate(gate::Args),
     /// Write the audit events of a seeded synthetic fleet, to Kafka or to a file
     Simulate(simulate::Args),
+    /// Show or move the stored Kafka offsets
+    Offsets(offsets::Args),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 const ERROR: u8 = 2;
@@ -62,7 +71,7 @@ const ERROR: u8 = 2;
 /// Runs the command that the process was started with.
 pub fn run() -> ExitCode {
     let cli = Cli::parse();
-    logging::start();
+    logging::start(cli.log_format);
     match execute(cli) {
         Ok(code) => code,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
@@ -79,6 +88,12 @@ fn execute(cli: Cli) -> Result<ExitCode> {
         Command::Scan(args) => return scan::run(&args, &config),
         Command::Gate(args) => return gate::run(&args),
         Command::Fix(args) => fix::run(&args),
+        Command::Offsets(args) => offsets::run(args, &config),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "denywatch", &mut script);
+            output::print(String::from_utf8_lossy(&script))
+        }
         Command::Patterns(args) => patterns::run(&args),
         Command::Demo(args) => demo::run(args, config),
         Command::Serve(args) => serve::run(args, config),

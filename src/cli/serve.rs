@@ -1,14 +1,15 @@
 //! `denywatch serve`
 
-use std::net::TcpListener;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::database::{Database, DatabaseArgs};
 use super::kafka::KafkaArgs;
+use super::listener::Listener;
 use crate::alert::{self, Alerter, Receiver, SigningKey};
 use crate::api::{self, App};
 use crate::config::{Config, Role};
@@ -24,6 +25,15 @@ pub struct Args {
     /// The address of the API and the dashboard [default: 127.0.0.1:8403]
     #[arg(long, value_name = "ADDR", env = "DENYWATCH_LISTEN")]
     listen: Option<String>,
+    /// Serve HTTPS with this PEM certificate. It is reloaded when it changes
+    #[arg(long, value_name = "FILE", env = "DENYWATCH_TLS_CERT")]
+    tls_cert: Option<PathBuf>,
+    /// Its key
+    #[arg(long, value_name = "FILE", env = "DENYWATCH_TLS_KEY")]
+    tls_key: Option<PathBuf>,
+    /// Start without authentication on an address that is not loopback
+    #[arg(long, env = "DENYWATCH_ALLOW_ANONYMOUS", value_parser = clap::builder::FalseyValueParser::new())]
+    allow_anonymous: bool,
     /// The jobs that this process does [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', env = "DENYWATCH_ROLES")]
     roles: Option<Vec<Role>>,
@@ -44,6 +54,8 @@ pub struct Args {
 
 pub fn run(args: Args, mut config: Config) -> Result<()> {
     config.listen = args.listen.or(config.listen);
+    (config.tls_cert, config.tls_key) = (args.tls_cert.or(config.tls_cert), args.tls_key.or(config.tls_key));
+    config.allow_anonymous |= args.allow_anonymous;
     config.roles = args.roles.or(config.roles);
     config.public_url = args.public_url.or(config.public_url);
     config.webhook_secret = std::env::var("DENYWATCH_WEBHOOK_SECRET").ok().map(Into::into).or(config.webhook_secret);
@@ -60,7 +72,7 @@ pub fn run(args: Args, mut config: Config) -> Result<()> {
 
 /// A server whose settings are found good, and whose address is taken.
 pub struct Service {
-    pub listener: TcpListener,
+    pub listener: Listener,
     pub kafka: Option<kafka::Settings>,
     pub is_simulated: bool,
     pub stop: CancellationToken,
@@ -68,21 +80,19 @@ pub struct Service {
 
 impl Service {
     pub fn prepare(config: &Config) -> Result<Service> {
-        let address = config.listen.as_deref().unwrap_or("127.0.0.1:8403");
-        let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
-        listener.set_nonblocking(true)?;
-        Ok(Service { listener, kafka: None, is_simulated: false, stop: CancellationToken::new() })
-    }
-
-    pub fn url(&self) -> Result<String> {
-        Ok(format!("http://{}", self.listener.local_addr()?))
+        Ok(Service {
+            listener: Listener::bind(config)?,
+            kafka: None,
+            is_simulated: false,
+            stop: CancellationToken::new(),
+        })
     }
 
     /// Serves until SIGTERM or Ctrl-C, then commits what it has read.
     pub fn run(self, database: &Database, config: &Config) -> Result<()> {
         let Database { store, runtime, .. } = database;
         let has_role = |role| config.roles.as_ref().is_none_or(|roles| roles.contains(&role));
-        let (url, stop) = (self.url()?, self.stop);
+        let (url, stop) = (self.listener.url.clone(), self.stop);
         let _stop_on_return = stop.clone().drop_guard();
         if has_role(Role::Web) || has_role(Role::Alerts) {
             runtime.block_on(store.set_operator_rules(&config.operators))?;
@@ -91,12 +101,10 @@ impl Service {
         if has_role(Role::Alerts) {
             runtime.spawn(alerter(store, config, &url)?.run(stop.clone()));
         }
-        let keeper = store.clone();
+        let (keeper, retention) = (store.clone(), config.retention.clone());
         runtime.spawn(async move {
-            alert::repeat("retire silent clusters", Duration::from_secs(600), || async {
-                keeper.retire_silent().await.map(drop)
-            })
-            .await
+            let keep_house = || async { keeper.retire_silent().await.and(keeper.expire(&retention).await) };
+            alert::repeat("delete what is old", Duration::from_secs(600), keep_house).await;
         });
 
         let (consumer_alive, consumer_gone) = tokio::sync::oneshot::channel::<()>();
@@ -109,7 +117,13 @@ impl Service {
             })
         });
 
-        let app = App { store: store.clone(), policy: config.alerts.clone().into(), is_simulated: self.is_simulated };
+        let app = App {
+            store: store.clone(),
+            access: self.listener.access.clone(),
+            sign_in_page: web::sign_in::page,
+            policy: config.alerts.clone().into(),
+            is_simulated: self.is_simulated,
+        };
         let mut router = api::probes();
         if has_role(Role::Ingest) {
             router = router.merge(api::receiver());
@@ -120,17 +134,13 @@ impl Service {
         runtime.block_on(async {
             let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
             let handle = axum_server::Handle::new();
-            let serving = tokio::spawn(
-                axum_server::from_tcp(self.listener)?
-                    .handle(handle.clone())
-                    .serve(api::finish(router, app).into_make_service()),
-            );
-            tracing::info!("listening on {url}");
+            let mut serving = tokio::spawn(self.listener.serve(api::finish(router, app), handle.clone()));
             tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-                () = stop.cancelled() => anyhow::bail!("the Kafka consumer has stopped"),
-            }
+                            _ = terminate.recv() => {}
+                            _ = interrupt.recv() => {}
+                            failed = &mut serving => return failed?,
+            () = stop.cancelled() => anyhow::bail!("the Kafka consumer has stopped"),
+                        }
             tracing::info!("stopping");
             stop.cancel();
             handle.graceful_shutdown(Some(DRAIN));
@@ -138,7 +148,7 @@ impl Service {
             if consumer.is_some() && tokio::time::timeout(DRAIN, consumer_gone).await.is_err() {
                 tracing::warn!("the Kafka consumer did not stop in time; what it had not committed will be read again");
             }
-            Ok(serving.await??)
+            serving.await?
         })
     }
 }

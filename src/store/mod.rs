@@ -14,6 +14,7 @@ pub mod page;
 pub mod pattern_detail;
 pub mod patterns;
 pub mod reports;
+pub mod retention;
 pub mod rollouts;
 mod sql;
 mod subjects;
@@ -121,7 +122,7 @@ impl Store {
         migrated.with_context(|| format!("cannot migrate the database at {place}"))?;
 
         let pool = PgPoolOptions::new()
-            .max_connections(10)
+            .max_connections(16)
             .acquire_timeout(ACQUIRE_TIMEOUT)
             .after_connect(|connection, _| {
                 Box::pin(async move { sqlx::raw_sql("SET jit = off").execute(connection).await.map(drop) })

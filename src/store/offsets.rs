@@ -87,6 +87,20 @@ impl Store {
         .await
     }
 
+    /// Sets an offset whatever it was, which fences its consumer.
+    pub async fn move_offset(&self, reader: &Reader, partition: &Partition, next_offset: i64) -> Result<()> {
+        let query = sqlx::query(
+            "UPDATE kafka_offset SET next_offset = $5, record_timestamp = NULL WHERE (kafka_cluster, group_id, topic, partition) = ($1, $2, $3, $4)",
+        );
+        let query = query
+            .bind(&reader.kafka_cluster)
+            .bind(&reader.group)
+            .bind(&partition.topic)
+            .bind(partition.number)
+            .bind(next_offset);
+        self.run(async |db| Ok(query.execute(db).await.map(drop)?)).await
+    }
+
     pub async fn note_lags(&self, reader: &Reader, lags: &[Lag]) -> Result<()> {
         let query = sqlx::query(
             "UPDATE kafka_offset held SET lag = new.lag, checked_at = $7, caught_up_at = greatest(held.caught_up_at, new.caught_up_at)

@@ -60,9 +60,13 @@ impl Store {
         self.names("SELECT DISTINCT jsonb_object_keys(labels) FROM cluster ORDER BY 1").await
     }
 
-    /// Those that have had an upgrade, the platform first.
+    /// The platform, and then the operators that have had an upgrade.
     pub async fn components(&self) -> Result<Vec<String>> {
-        self.names("SELECT component FROM stint WHERE upgrade IS NOT NULL GROUP BY 1 ORDER BY component NOT IN ('kubernetes', 'openshift'), max(since) DESC").await
+        self.names(
+            "SELECT component FROM stint WHERE upgrade IS NOT NULL OR component IN ('kubernetes', 'openshift')
+             GROUP BY 1 ORDER BY component NOT IN ('kubernetes', 'openshift'), max(since) DESC",
+        )
+        .await
     }
 
     async fn names(&self, query: &'static str) -> Result<Vec<String>> {

@@ -39,21 +39,7 @@ pub struct Frame {
 impl FromRequestParts<App> for Frame {
     type Rejection = Infallible;
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Frame, Infallible> {
-        let path = parts.uri.path().strip_prefix('/').unwrap_or_default().to_owned();
-        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes())
-            .into_owned()
-            .filter(|(_, value)| !value.is_empty() && !value.contains('\0'))
-            .collect();
-        let root = format!("./{}", "../".repeat(path.matches('/').count()));
-        Ok(Frame {
-            store: app.store.clone(),
-            caller: Caller::from_request_parts(parts, app).await?,
-            now: app.store.now(),
-            is_simulated: app.is_simulated,
-            root,
-            path,
-            pairs,
-        })
+        Ok(Frame::new(parts, app))
     }
 }
 
@@ -63,6 +49,27 @@ pub fn query<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String 
 }
 
 impl Frame {
+    pub fn new(request: &Parts, app: &App) -> Frame {
+        let path = request.uri.path().strip_prefix('/').unwrap_or_default().to_owned();
+        let pairs = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes())
+            .into_owned()
+            .filter(|(_, value)| !value.is_empty() && !value.contains('\0'))
+            .collect();
+        let (root, caller) = (
+            format!("./{}", "../".repeat(path.matches('/').count())),
+            request.extensions.get().cloned().unwrap_or_default(),
+        );
+        Frame {
+            store: app.store.clone(),
+            caller,
+            now: app.store.now(),
+            is_simulated: app.is_simulated,
+            root,
+            path,
+            pairs,
+        }
+    }
+
     pub async fn show(&self, view: impl Future<Output = Result<View, Problem>>) -> Response {
         view.await.map_or_else(|problem| self.problem(&problem), |view| Html(view.html(self)).into_response())
     }

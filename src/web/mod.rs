@@ -9,6 +9,7 @@ pub mod frame;
 mod layout;
 mod pages;
 mod rows;
+pub mod sign_in;
 mod table;
 
 use axum::Router;
@@ -50,6 +51,8 @@ pub fn router() -> Router<App> {
         .route("/inputs", get(inputs::page))
         .route("/mutes", get(alerts::mutes).post(forms::mute))
         .route("/mutes/{id}", post(forms::unmute))
+        .route("/sign-in", post(sign_in::sign_in))
+        .route("/sign-out", post(sign_in::sign_out))
         .route("/triage", post(forms::triage))
         .fallback(async |frame: Frame| frame.problem(&Problem::not_found("There is no such page.")));
     let with_assets = ASSETS.into_iter().fold(pages, |router, (path, kind, content)| {

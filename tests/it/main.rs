@@ -1,9 +1,11 @@
 //! Tests of the real binary, against real servers. Those that need more than PostgreSQL are ignored
 //! by plain `cargo test`; `make test` runs them all.
 
+mod access;
 mod api;
 mod browser;
 mod demo;
+mod faults;
 mod files;
 mod fix;
 mod formats;
@@ -12,6 +14,7 @@ mod kafka;
 mod monitoring;
 mod pages;
 mod scan;
+mod stored;
 mod truth;
 mod upgrades;
 mod webhook;

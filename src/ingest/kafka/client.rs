@@ -6,13 +6,16 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use rdkafka::client::OAuthToken;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, Headers};
-use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
 
+use super::oauth::OAuth;
 use crate::decode::naming::Wrapping;
 use crate::decode::{Context as RecordContext, Decoder, Place, Rules};
 use crate::ingest::files::locked;
@@ -53,6 +56,7 @@ pub struct Settings {
     pub topics: Vec<String>,
     pub group: String,
     pub properties: BTreeMap<String, SecretString>,
+    pub oauth: Option<OAuth>,
     pub denials_only: bool,
 }
 
@@ -126,23 +130,47 @@ fn config_error(error: KafkaError) -> anyhow::Error {
     }
 }
 
-/// What librdkafka last complained of. A request that fails says only that it timed out.
-#[derive(Default)]
-pub struct Complaint(Mutex<Option<String>>);
+/// What every consumer does for librdkafka: it fetches tokens, and keeps the last complaint. A request that fails says only that it timed out.
+pub struct Link {
+    oauth: Option<OAuth>,
+    complaint: Mutex<Option<String>>,
+}
 
-impl Complaint {
-    pub fn note(&self, error: &KafkaError, reason: &str) {
+impl ClientContext for Link {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        self.oauth
+            .as_ref()
+            .context("OAUTHBEARER needs [kafka_oauth] in the configuration")?
+            .token()
+            .map_err(|error| format!("{error:#}").into())
+    }
+
+    fn log(&self, level: RDKafkaLogLevel, _facility: &str, message: &str) {
+        tracing::debug!("librdkafka {level:?}: {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
         // The error before "all brokers are down" says why.
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            *locked(&self.0) = reason.split(" (after ").next().map(str::to_owned);
+            *locked(&self.complaint) = reason.split(" (after ").next().map(str::to_owned);
         }
+    }
+}
+
+impl ConsumerContext for Link {}
+
+impl Link {
+    pub fn new(settings: &Settings) -> Link {
+        Link { oauth: settings.oauth.clone(), complaint: Mutex::default() }
     }
 
     pub fn explain(&self, settings: &Settings, error: &KafkaError) -> String {
         format!(
             "cannot reach Kafka at {}: {}",
             settings.brokers,
-            locked(&self.0).clone().unwrap_or_else(|| error.to_string())
+            locked(&self.complaint).clone().unwrap_or_else(|| error.to_string())
         )
     }
 }

@@ -11,7 +11,7 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, TopicPartitionList};
 use tokio::runtime::Handle;
 
-use super::client::{self, Complaint, REQUEST_TIMEOUT};
+use super::client::{self, Link, REQUEST_TIMEOUT};
 use super::pending::{Cursor, Pending};
 use crate::store::Store;
 use crate::store::offsets::{Advance, Offset, Partition, Reader};
@@ -21,19 +21,19 @@ pub struct Member {
     pub store: Store,
     pub runtime: Handle,
     pending: Mutex<Pending>,
-    pub complaint: Complaint,
+    pub link: Link,
     /// Why records could not be fetched, since the watcher last looked.
     pub fetch_error: Mutex<Option<String>>,
 }
 
 impl Member {
-    pub fn new(group: String, store: Store, runtime: Handle) -> Member {
+    pub fn new(settings: &super::Settings, store: Store, runtime: Handle) -> Member {
         Member {
-            group,
+            group: settings.group.clone(),
             pending: Mutex::new(Pending::new(store.clone(), runtime.clone())),
             store,
             runtime,
-            complaint: Complaint::default(),
+            link: Link::new(settings),
             fetch_error: Mutex::default(),
         }
     }
@@ -137,11 +137,20 @@ impl ConsumerContext for Member {
 }
 
 impl ClientContext for Member {
-    fn log(&self, level: RDKafkaLogLevel, _facility: &str, message: &str) {
-        tracing::debug!("librdkafka {level:?}: {message}");
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn generate_oauth_token(
+        &self,
+        config: Option<&str>,
+    ) -> Result<rdkafka::client::OAuthToken, Box<dyn std::error::Error>> {
+        self.link.generate_oauth_token(config)
+    }
+
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.link.log(level, facility, message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.complaint.note(&error, reason);
+        self.link.error(error, reason);
     }
 }

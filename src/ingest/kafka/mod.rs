@@ -6,7 +6,9 @@
 
 mod client;
 mod member;
+pub mod oauth;
 mod pending;
+pub mod reset;
 pub mod sample;
 mod watch;
 
@@ -47,8 +49,7 @@ pub fn consume(settings: &Settings, store: &Store, runtime: &Handle, stop: &Canc
 }
 
 fn session(settings: &Settings, store: &Store, runtime: &Handle, stop: &CancellationToken) -> Result<()> {
-    let consumer: BaseConsumer<Member> =
-        settings.consumer(Member::new(settings.group.clone(), store.clone(), runtime.clone()))?;
+    let consumer: BaseConsumer<Member> = settings.consumer(Member::new(settings, store.clone(), runtime.clone()))?;
     consumer.subscribe(&Vec::from_iter(settings.topics.iter().map(String::as_str))).context("cannot subscribe")?;
     let is_over = AtomicBool::new(false);
     std::thread::scope(|threads| {

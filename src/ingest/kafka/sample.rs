@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::Offset;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
-use rdkafka::{ClientContext, Offset};
+use rdkafka::metadata::Metadata;
 
 use super::Settings;
-use super::client::{self, Complaint, REQUEST_TIMEOUT};
+use super::client::{self, Link, REQUEST_TIMEOUT};
 use crate::batch::Batch;
 use crate::decode::{Decoder, Rules};
 use crate::store::offsets::Partition;
@@ -27,31 +28,23 @@ pub struct Sample {
     pub batch: Batch,
 }
 
-#[derive(Default)]
-struct Listener(Complaint);
-
-impl ClientContext for Listener {
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.0.note(&error, reason);
-    }
-}
-
-impl ConsumerContext for Listener {}
-
-pub fn samples(settings: &Settings, rules: &Arc<Rules>) -> Result<Vec<Sample>> {
+/// A consumer that is in no group, and the brokers' topics.
+pub(super) fn connect(settings: &Settings) -> Result<(BaseConsumer<Link>, Metadata)> {
     let mut settings = settings.clone();
     settings.properties.insert("enable.partition.eof".to_owned(), "true".into());
-    let consumer = settings.consumer(Listener::default())?;
+    let consumer = settings.consumer(Link::new(&settings))?;
     // Tokens are fetched, and failures told, only inside a poll.
-    consumer.poll(Duration::from_millis(100));
+    let serve = || (0..20).for_each(|_| drop(consumer.poll(Duration::from_millis(5))));
+    serve();
     let metadata = consumer.fetch_metadata(None, REQUEST_TIMEOUT).map_err(|error| {
-        let began = Instant::now();
-        while began.elapsed() < Duration::from_millis(200) {
-            consumer.poll(Duration::from_millis(10));
-        }
-        anyhow!(consumer.context().0.explain(&settings, &error))
+        serve();
+        anyhow!(consumer.context().explain(&settings, &error))
     })?;
+    Ok((consumer, metadata))
+}
 
+pub fn samples(settings: &Settings, rules: &Arc<Rules>) -> Result<Vec<Sample>> {
+    let (consumer, metadata) = connect(settings)?;
     let mut samples = Vec::new();
     for wanted in &settings.topics {
         let blank = |topic: &str, error| Sample {
@@ -81,7 +74,7 @@ pub fn samples(settings: &Settings, rules: &Arc<Rules>) -> Result<Vec<Sample>> {
 }
 
 fn read(
-    consumer: &BaseConsumer<Listener>,
+    consumer: &BaseConsumer<Link>,
     partitions: &[Partition],
     rules: &Arc<Rules>,
     sample: &mut Sample,

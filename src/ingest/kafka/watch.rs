@@ -46,7 +46,7 @@ pub fn run(consumer: &BaseConsumer<Member>, settings: &Settings, is_over: &Atomi
 
 /// Notes the state of each wanted topic, and gives the first thing that is wrong.
 fn topics(consumer: &BaseConsumer<Member>, settings: &Settings) -> Result<Option<String>> {
-    let Member { store, runtime, complaint, fetch_error, .. } = &**consumer.context();
+    let Member { store, runtime, link, fetch_error, .. } = &**consumer.context();
     let fetch_error = locked(fetch_error).take();
     let metadata = consumer.fetch_metadata(None, REQUEST_TIMEOUT);
     let mut states = Vec::new();
@@ -60,7 +60,7 @@ fn topics(consumer: &BaseConsumer<Member>, settings: &Settings) -> Result<Option
                     runtime.block_on(store.forget_topic_pattern(wanted))?;
                 }
             }
-            Err(error) => states.push((wanted.clone(), Some(complaint.explain(settings, error)))),
+            Err(error) => states.push((wanted.clone(), Some(link.explain(settings, error)))),
         }
     }
     states.sort();
@@ -107,6 +107,15 @@ fn lags(consumer: &BaseConsumer<Member>, targets: &mut BTreeMap<Partition, (i64,
     let cursors = member.pending().cursors();
     let Some(reader) = cursors.first().map(|cursor| &cursor.reader) else { return Ok(()) };
     let partitions = Vec::from_iter(cursors.iter().map(|cursor| cursor.partition.clone()));
+    // An idle consumer commits nothing, so it would not find out that its offsets were moved by hand.
+    let stored = member.runtime.block_on(member.store.offsets(reader, &partitions, &vec![0; partitions.len()]))?;
+    let is_moved = |((before, stored), after): ((&Cursor, &crate::store::offsets::Offset), Cursor)| {
+        before.partition == after.partition && before.stored == after.read && before.stored != *stored
+    };
+    let after = member.pending().cursors();
+    if cursors.iter().zip(&stored).zip(after).any(is_moved) {
+        member.pending().fail(anyhow!("its offsets were moved"));
+    }
     let mut lags = Vec::new();
     for (cursor, end) in cursors.iter().zip(client::edges(consumer, &partitions, Offset::End)?) {
         let partition = cursor.partition.clone();

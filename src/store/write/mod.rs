@@ -83,7 +83,7 @@ impl Store {
         let fresh = seen::keep_fresh(db, commit, &clusters, now).await?;
         clusters.note_restarts(db, &fresh, &self.thresholds, now).await?;
 
-        let moved = patterns::admit(db, &fresh, &self.rules).await?;
+        let moved = patterns::admit(db, &fresh, &self.rules, now).await?;
         let mut tallies = BTreeMap::<PairKey, Tally>::new();
         let mut added = vec![0; commit.batches.len()];
         for Fresh { cluster, batch, entry } in &fresh {

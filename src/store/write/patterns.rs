@@ -14,9 +14,10 @@ use crate::pattern::cap::Census;
 use crate::spans::Span;
 use crate::store::types::each;
 use crate::store::{Result, subjects};
+use crate::time::{DAY, Time};
 
 /// Creates the patterns that are new. Gives, for each that a cap turned away, the one to count it under.
-pub async fn admit(db: &mut PgConnection, fresh: &[Fresh<'_>], rules: &Rules) -> Result<HashMap<Id, Id>> {
+pub async fn admit(db: &mut PgConnection, fresh: &[Fresh<'_>], rules: &Rules, now: Time) -> Result<HashMap<Id, Id>> {
     let mut examples = foldhash::HashMap::<Id, &Denial>::default();
     let mut pods = foldhash::HashSet::default();
     for denial in fresh {
@@ -34,7 +35,7 @@ pub async fn admit(db: &mut PgConnection, fresh: &[Fresh<'_>], rules: &Rules) ->
     let mut moved = HashMap::new();
     if !unknown.is_empty() {
         let wanted: Vec<Identity> = unknown.iter().map(|id| Identity::of(examples[id], &rules.folds)).collect();
-        let mut census = census(db, &wanted).await?;
+        let mut census = census(db, &wanted, now).await?;
         let mut admitted = BTreeMap::new();
         for (id, identity) in unknown.into_iter().zip(wanted) {
             let identity = census.admit(identity, &rules.limits);
@@ -56,12 +57,11 @@ fn subject(identity: &Identity) -> &str {
     identity.subject.as_deref().unwrap_or_default()
 }
 
-/// Replicas count apart, so together they can pass a cap by a little.
-async fn census(db: &mut PgConnection, wanted: &[Identity]) -> Result<Census> {
+/// Replicas count apart, so together they can pass a cap by a little. A pattern that nothing was written to for two weeks gives up its place.
+async fn census(db: &mut PgConnection, wanted: &[Identity], now: Time) -> Result<Census> {
     let counts: Vec<(String, i64)> = sqlx::query_as(
-        "SELECT name, (SELECT count(*) FROM pattern WHERE subject = name) FROM subject WHERE name = ANY($1)",
-    )
-    .bind(each(wanted, subject))
+        "SELECT name, (SELECT count(*) FROM pattern WHERE subject = name AND EXISTS (SELECT FROM pair WHERE pair.pattern = id AND written_at > $2))
+         FROM subject WHERE name = ANY($1)").bind(Vec::from_iter(std::collections::BTreeSet::from_iter(wanted.iter().map(subject)))).bind(now - 14 * DAY)
     .fetch_all(&mut *db)
     .await?;
     let subjects: i64 = sqlx::query_scalar("SELECT count(*) FROM subject").fetch_one(db).await?;

@@ -1,11 +1,13 @@
 //! Starts the real binary and the servers around it.
 
 pub mod apiserver;
+pub mod certificates;
 pub mod events;
 pub mod kafka;
 #[path = "../../../src/store/local.rs"]
 pub mod local;
 mod postgres;
+pub mod relay;
 mod server;
 
 use std::io::{Read, Write};

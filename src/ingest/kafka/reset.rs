@@ -1,0 +1,97 @@
+//! Shows and moves the stored offsets.
+
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+use rdkafka::consumer::Consumer;
+use tokio::runtime::Handle;
+
+use super::Settings;
+use super::client::{self, REQUEST_TIMEOUT};
+use crate::store::Store;
+use crate::store::offsets::{Partition, Reader};
+use crate::time::Time;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    Earliest,
+    Latest,
+    Offset(i64),
+    Time(Time),
+}
+
+impl FromStr for Target {
+    type Err = &'static str;
+    fn from_str(text: &str) -> Result<Target, &'static str> {
+        match text {
+            "earliest" => Ok(Target::Earliest),
+            "latest" => Ok(Target::Latest),
+            _ => text
+                .parse()
+                .map(Target::Offset)
+                .or_else(|_| text.parse().map(Target::Time))
+                .map_err(|_| "expected earliest, latest, an offset, or a time in RFC 3339"),
+        }
+    }
+}
+
+pub struct Position {
+    pub partition: Partition,
+    pub first: i64,
+    pub stored: i64,
+    pub end: i64,
+}
+
+/// Where each partition is, after moving it to `target` if there is one. Running consumers follow by themselves.
+pub fn positions(
+    settings: &Settings,
+    store: &Store,
+    runtime: &Handle,
+    only: Option<i32>,
+    target: Option<Target>,
+) -> Result<Vec<Position>> {
+    let (consumer, metadata) = super::sample::connect(settings)?;
+    let topics = settings.topics.iter().flat_map(|wanted| client::matching(wanted, metadata.topics()));
+    let partitions = topics.flat_map(|topic| {
+        topic.partitions().iter().map(|partition| Partition { topic: topic.name().to_owned(), number: partition.id() })
+    });
+    let partitions = Vec::from_iter(std::collections::BTreeSet::from_iter(
+        partitions.filter(|partition| only.is_none_or(|only| only == partition.number)),
+    ));
+    ensure!(!partitions.is_empty(), "Kafka has no such topic or partition");
+    let (firsts, ends) = (
+        client::edges(&consumer, &partitions, rdkafka::Offset::Beginning)?,
+        client::edges(&consumer, &partitions, rdkafka::Offset::End)?,
+    );
+    let wanted = match target {
+        None => Vec::new(),
+        Some(Target::Earliest) => firsts.clone(),
+        Some(Target::Latest) => ends.clone(),
+        Some(Target::Offset(offset)) => vec![offset; partitions.len()],
+        Some(Target::Time(time)) => {
+            client::edges(&consumer, &partitions, rdkafka::Offset::Offset(time.micros() / 1000))?
+        }
+    };
+    let reader = Reader {
+        kafka_cluster: consumer
+            .client()
+            .fetch_cluster_id(REQUEST_TIMEOUT)
+            .context("the brokers did not give their cluster id")?,
+        group: settings.group.clone(),
+    };
+    let mut stored = runtime.block_on(store.offsets(&reader, &partitions, &firsts))?;
+    for (index, wanted) in wanted.into_iter().enumerate() {
+        stored[index].next_offset = wanted.min(ends[index]).max(firsts[index]);
+        runtime.block_on(store.move_offset(&reader, &partitions[index], stored[index].next_offset))?;
+    }
+    Ok(partitions
+        .into_iter()
+        .enumerate()
+        .map(|(index, partition)| Position {
+            partition,
+            first: firsts[index],
+            stored: stored[index].next_offset,
+            end: ends[index],
+        })
+        .collect())
+}

@@ -1,0 +1,55 @@
+//! What a release stored opens, whole, in this one. Each release that changes the schema adds a dump,
+//! which `tools/dump-database` makes.
+
+use serde_json::Value;
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
+
+use crate::harness::{Server, block_on, database, file, fixture, fixture_lines, run};
+
+/// Later releases may add members, and must keep these.
+fn assert_holds(found: &Value, expected: &Value, place: &str) {
+    match (found, expected) {
+        (Value::Object(found), Value::Object(expected)) => {
+            expected.iter().for_each(|(key, value)| assert_holds(&found[key], value, &format!("{place}.{key}")))
+        }
+        (Value::Array(found), Value::Array(expected)) if found.len() == expected.len() => {
+            found.iter().zip(expected).for_each(|(found, expected)| assert_holds(found, expected, place))
+        }
+        _ => assert_eq!(found, expected, "{place}"),
+    }
+}
+
+#[test]
+fn the_first_releases_database_gives_the_answers_it_gave_then() {
+    let mut url = url::Url::parse(&database()).unwrap();
+    let execute = |url: &url::Url, sql: String| {
+        block_on(async {
+            sqlx::raw_sql(AssertSqlSafe(sql))
+                .execute(&mut PgConnection::connect(url.as_str()).await.unwrap())
+                .await
+                .unwrap()
+        })
+    };
+    execute(&url, "CREATE DATABASE first_release".to_owned());
+    url.set_path("first_release");
+    url.set_query(None);
+    execute(&url, fixture_lines("database/1.sql.gz").join("\n"));
+
+    let for_ever =
+        file("c.toml", "[retention]\ncounts = '100y'\nidentities = '100y'\n[thresholds]\nretire_after = '100y'");
+    let server = Server::start(url.as_str(), &["--roles", "web", "--config", &for_ever]);
+    let answers: Value = serde_json::from_str(&fixture_lines("database/1.json.gz").join("\n")).unwrap();
+    for (route, expected) in answers.as_object().unwrap() {
+        assert_holds(&server.get(route), expected, route);
+    }
+    let again = run(&[
+        "import",
+        "--database-url",
+        url.as_str(),
+        "--cluster",
+        "lab",
+        &fixture("apiserver/v1.34.audit.jsonl.gz"),
+    ])
+    .ok();
+    assert!(again.err.contains("Added 0 denials"), "{}", again.err);
+}
