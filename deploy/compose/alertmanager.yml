@@ -1,0 +1,6 @@
+# Alerts show in Alertmanager's own page, and go nowhere else until this receiver has a destination.
+route:
+  receiver: nobody
+  group_by: [alertname, operator]
+receivers:
+  - name: nobody

@@ -1,0 +1,10 @@
+{{- if not (or .Values.allowAnonymous (regexMatch `(?m)^[\s\[]*(tokens|proxy|allow_anonymous)\b` .Values.config)) }}
+{{- fail "config needs [[tokens]] or a [proxy], unless allowAnonymous is true" }}
+{{- end }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "denywatch.name" . }}
+  labels: {{- include "denywatch.labels" (list . "config") | nindent 4 }}
+data:
+  denywatch.toml: {{- toYaml .Values.config | indent 2 | trimPrefix " " }}
