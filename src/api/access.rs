@@ -60,8 +60,20 @@ pub struct TokenSetting {
 #[serde(deny_unknown_fields)]
 pub struct Proxy {
     user_header: String,
-    addresses: Vec<IpNet>,
+    addresses: Vec<Addresses>,
     scopes: Vec<Scope>,
+}
+
+/// A network, or one address.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Addresses(IpNet);
+
+impl TryFrom<String> for Addresses {
+    type Error = ipnet::AddrParseError;
+    fn try_from(text: String) -> Result<Addresses, Self::Error> {
+        text.parse::<IpAddr>().map(IpNet::from).or_else(|_| text.parse()).map(Addresses)
+    }
 }
 
 struct Token {
@@ -84,6 +96,12 @@ impl Access {
             let secret = secret
                 .filter(|secret| !secret.expose_secret().is_empty())
                 .with_context(|| format!("the token {} is empty, or has no token_file", setting.name))?;
+            if setting.cluster.is_some() && setting.scopes.contains(&Scope::Triage) {
+                tracing::warn!(
+                    "the token {} is held to one cluster, so it cannot triage: that holds for the whole fleet",
+                    setting.name
+                );
+            }
             if access.by_token(secret.expose_secret()).is_some() {
                 bail!("the token {} has the same secret as an earlier one", setting.name);
             }
@@ -127,7 +145,7 @@ impl Access {
             let proxy = self
                 .proxy
                 .as_ref()
-                .filter(|proxy| proxy.addresses.iter().any(|trusted| trusted.contains(&peer.to_canonical())))?;
+                .filter(|proxy| proxy.addresses.iter().any(|trusted| trusted.0.contains(&peer.to_canonical())))?;
             let name =
                 str::from_utf8(headers.get(&proxy.user_header)?.as_bytes()).ok().filter(|name| !name.is_empty())?;
             Some(Caller {

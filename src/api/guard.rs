@@ -21,6 +21,8 @@ const DEADLINE: Duration = Duration::from_secs(55);
 /// Apart, so that a flood of one kind leaves room for the other. A write may hold a large body.
 static WRITES: Semaphore = Semaphore::const_new(12);
 static READS: Semaphore = Semaphore::const_new(24);
+/// For the routes that anyone may call.
+static STRANGERS: Semaphore = Semaphore::const_new(64);
 
 pub async fn guard(
     State(app): State<App>,
@@ -37,10 +39,19 @@ pub async fn guard(
         Err(problem) if problem.status == 401 && !path.starts_with("/api/") && path != "/metrics" => {
             return (app.sign_in_page)(&app, request.into_parts().0);
         }
-        Err(problem) => return problem.into_response(),
+        Err(problem) => {
+            // Over HTTP/2, an answer to a body that was not read can be lost with its stream.
+            timeout(Duration::from_secs(1), axum::body::to_bytes(request.into_body(), 1 << 20)).await.ok();
+            return problem.into_response();
+        }
+    };
+    let turns = match Scope::needed(request.method(), request.uri().path()) {
+        [] => &STRANGERS,
+        [Scope::Read] => &READS,
+        _ => &WRITES,
     };
     request.extensions_mut().insert(caller);
-    let Ok(_turn) = timeout(QUEUE, if request.method().is_safe() { &READS } else { &WRITES }.acquire()).await else {
+    let Ok(_turn) = timeout(QUEUE, turns.acquire()).await else {
         return Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too many requests are under way").into_response();
     };
     timeout(DEADLINE, next.run(request))

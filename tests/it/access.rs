@@ -76,7 +76,7 @@ fn each_route_needs_its_scope_and_cluster() {
 
 #[test]
 fn people_sign_in_with_a_token_or_through_the_proxy() {
-    let server = guarded("127.0.0.1/32");
+    let server = guarded("127.0.0.1");
     let sign_in = |token: &str| {
         server.request(Method::POST, "/sign-in").body(format!("token={token}&back=alerts")).send().unwrap()
     };
