@@ -1,4 +1,4 @@
-.PHONY: demo test lint kafka fuzz
+.PHONY: demo test lint kafka fuzz bench
 
 demo: ## Run the whole service on a simulated fleet
 	tools/install build postgres
@@ -9,9 +9,10 @@ test: ## Run every test, against real servers
 	tools/test $(ARGS)
 
 lint: ## Check the formatting, and run the linters
-	tools/install build lint browser
+	tools/install build kafka lint browser
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
+	javac -Xlint:all,-path,-classfile -Werror -proc:none -d target/java -cp '.cache/kafka/*' benches/peers/CountDenials.java
 	shellcheck .ci/run tools/install tools/dump-database tools/test tools/kafka/run
 	npm --prefix tools/browser run lint
 
@@ -19,9 +20,13 @@ kafka: ## Run the tests' Kafka broker on 127.0.0.1:9092
 	tools/install kafka
 	tools/kafka/run .cache/kafka-data 9092
 
+bench: ## Measure against DuckDB, librdkafka and Kafka Streams
+	tools/install build postgres kafka duckdb
+	cargo bench --locked --bench peers -- $(ARGS)
+
 fuzz: ## Fuzz each parser for ten minutes. It needs cargo-fuzz
 	for target in message split log_entry; do \
-		mkdir -p fuzz/corpus/$$target && \
-		cargo fuzz run --sanitizer none --target-dir target $$target fuzz/corpus/$$target tests/fixtures -- \
+		mkdir -p .fuzz/corpus/$$target && \
+		cargo fuzz run --fuzz-dir .fuzz --sanitizer none --target-dir target $$target .fuzz/corpus/$$target tests/fixtures -- \
 			-max_total_time=600 -max_len=8192 -timeout=10 || exit; \
 	done

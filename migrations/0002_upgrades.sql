@@ -38,6 +38,6 @@ CREATE TABLE inventory (
 );
 
 -- Whether a stint is of the subject's own operator.
-CREATE FUNCTION is_own(stint, subject) RETURNS boolean LANGUAGE sql IMMUTABLE
-RETURN coalesce($1.component IN ($2.operator, $2.package)
-    OR ($2.package IS NULL AND $2.operator_source <> 'builtin' AND $1.namespace = split_part($2.name, ':', 3)), false);
+CREATE FUNCTION is_own(ran stint, account subject) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN coalesce((ran).component IN ((account).operator, (account).package)
+    OR ((account).package IS NULL AND (account).operator_source <> 'builtin' AND (ran).namespace = split_part((account).name, ':', 3)), false);

@@ -48,7 +48,7 @@ WHERE (m.pattern IS NULL OR m.pattern = p.id)
     AND (m.namespace IS NULL OR (m.namespace = p.least_namespace AND m.namespace = p.greatest_namespace));
 
 -- Each pattern with its owner, and its state at a time.
-CREATE FUNCTION patterns_at(timestamptz) RETURNS TABLE (
+CREATE FUNCTION patterns_at(moment timestamptz) RETURNS TABLE (
     id bigint, subject text, cause text, verb text, api_group text, resource text, subresource text, path text, permission text,
     policy text, missing jsonb, scope text, count bigint, clusters integer, recurring_clusters integer, active_clusters integer,
     failing_clusters integer, first_seen timestamptz, last_seen timestamptz, least_namespace text, greatest_namespace text,
@@ -56,8 +56,8 @@ CREATE FUNCTION patterns_at(timestamptz) RETURNS TABLE (
 ) LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT pattern.*, subject.kind, subject.operator, subject.operator_source, subject.team, subject.runbook,
-        CASE WHEN pattern.id IN (SELECT muted.pattern FROM muted WHERE muted.until > $1 AND cluster IS NULL AND selector IS NULL) THEN 'muted'
-             WHEN triage.until <= $1 THEN 'open' ELSE coalesce(triage.state, 'open') END
+        CASE WHEN pattern.id IN (SELECT muted.pattern FROM muted WHERE muted.until > moment AND cluster IS NULL AND selector IS NULL) THEN 'muted'
+             WHEN triage.until <= moment THEN 'open' ELSE coalesce(triage.state, 'open') END
     FROM pattern JOIN subject ON subject.name = pattern.subject LEFT JOIN triage ON triage.pattern = pattern.id AND is_current;
 END;
 

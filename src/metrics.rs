@@ -12,6 +12,7 @@ pub type Labels = Vec<(&'static str, String)>;
 pub struct Process {
     pub commit_duration: Histogram,
     pub commit_failures: Counter,
+    pub evaluation_duration: Histogram,
     pub delivery_failures: Counter,
     pub request_duration: Family<Labels, Histogram>,
 }
@@ -23,6 +24,7 @@ fn seconds() -> Histogram {
 pub static PROCESS: LazyLock<Process> = LazyLock::new(|| Process {
     commit_duration: seconds(),
     commit_failures: Counter::default(),
+    evaluation_duration: seconds(),
     delivery_failures: Counter::default(),
     request_duration: Family::new_with_constructor(seconds),
 });
@@ -31,6 +33,11 @@ impl Process {
     pub fn register(&self, registry: &mut Registry) {
         registry.register("commit_duration_seconds", "How long a batch took to store", self.commit_duration.clone());
         registry.register("commit_failures", "Batches that could not be stored", self.commit_failures.clone());
+        registry.register(
+            "evaluation_duration_seconds",
+            "How long a pass over the alerts took",
+            self.evaluation_duration.clone(),
+        );
         registry.register(
             "delivery_failures",
             "Requests that an alert receiver did not accept",

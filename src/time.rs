@@ -60,7 +60,10 @@ impl Time {
 }
 
 fn micros(duration: Duration) -> i64 {
-    i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)
+    i64::try_from(duration.as_secs())
+        .unwrap_or(i64::MAX)
+        .saturating_mul(1_000_000)
+        .saturating_add(duration.subsec_micros().into())
 }
 
 impl From<DateTime<Utc>> for Time {

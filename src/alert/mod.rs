@@ -111,7 +111,7 @@ impl Alerter {
     }
 
     async fn evaluate(&self) -> store::Result<()> {
-        let inputs = self.store.inputs().await?;
+        let (began, inputs) = (std::time::Instant::now(), self.store.inputs().await?);
         self.store
             .evaluate(async |pass| {
                 let (clusters, alerts) = (pass.clusters().await?, pass.alerts(pass.now - silence::GRACE).await?);
@@ -120,6 +120,7 @@ impl Alerter {
                 self.reconcile(pass, drafts, &alerts).await
             })
             .await
+            .inspect(|()| crate::metrics::PROCESS.evaluation_duration.observe(began.elapsed().as_secs_f64()))
     }
 
     async fn reconcile(&self, pass: &mut Pass<'_>, drafts: Vec<Draft>, alerts: &[Alert]) -> store::Result<()> {

@@ -38,11 +38,13 @@ impl Listener {
         let address = config.listen.as_deref().unwrap_or("127.0.0.1:8403");
         let socket = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
         socket.set_nonblocking(true)?;
-        if socket.local_addr()?.ip().is_loopback() {
+        let is_loopback = socket.local_addr()?.ip().is_loopback();
+        if is_loopback || !config.allowed_hosts.is_empty() {
             let public =
                 config.public_url.as_deref().and_then(|url| Some(url::Url::parse(url).ok()?.host_str()?.to_owned()));
             access.hosts = Some(config.allowed_hosts.iter().cloned().chain(public).collect());
-        } else if access.is_open() && !config.allow_anonymous {
+        }
+        if !is_loopback && access.is_open() && !config.allow_anonymous {
             bail!(
                 "anyone who can reach {address} could read and change everything. Configure [[tokens]] or a [proxy], or give --allow-anonymous"
             );

@@ -17,8 +17,7 @@ impl Decoder {
     pub(super) fn allowed(&mut self, event: &Allowed<'_>, context: Context<'_>) {
         let context = self.forwarded_by_openshift(event.openshift_cluster, context);
         self.batch.read.events += 1;
-        let time = self.hear(context, event.time, shown(event.verb, Shown::ALLOWED));
-        self.sight(event.sighting, time, context);
+        self.hear_and_sight(context, event.time, shown(event.verb, Shown::ALLOWED), event.sighting);
     }
 
     /// Fails, having counted nothing, if `text` is not one JSON value.

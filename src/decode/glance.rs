@@ -6,7 +6,8 @@
 
 use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
+use memchr::arch::all::packedpair::HeuristicFrequencyRank;
+use memchr::memmem::{Finder, FinderBuilder};
 
 use super::versions::may_show_version;
 use crate::time::Time;
@@ -34,19 +35,31 @@ struct Needles {
     cluster_id: Finder<'static>,
 }
 
+/// A search looks first for a needle's two rarest bytes. In JSON, quotes and colons are the commonest of all.
+fn finder(needle: &'static [u8]) -> Finder<'static> {
+    struct InAuditEvents;
+    impl HeuristicFrequencyRank for InAuditEvents {
+        fn rank(&self, byte: u8) -> u8 {
+            const COMMONEST_FIRST: &[u8] = br#""e:tsraoni,ucml-.0/pd1b2hg345v"#;
+            COMMONEST_FIRST.iter().position(|common| *common == byte).map_or(0, |place| 200 - place as u8)
+        }
+    }
+    FinderBuilder::new().build_forward_with_ranker(InAuditEvents, needle)
+}
+
 static NEEDLES: LazyLock<Needles> = LazyLock::new(|| Needles {
-    audit_id: Finder::new(br#""auditID""#),
-    code: Finder::new(b"403"),
-    body: Finder::new(br#"Object""#),
-    verb: Finder::new(br#""verb":""#),
-    user: Finder::new(br#""user":{"#),
-    username: Finder::new(br#""username":""#),
-    agent: Finder::new(br#""userAgent":""#),
-    impersonated: Finder::new(br#""impersonatedUser""#),
-    resource: Finder::new(br#""resource":""#),
-    time: Finder::new(br#""requestReceivedTimestamp":""#),
-    openshift: Finder::new(br#""openshift""#),
-    cluster_id: Finder::new(br#""cluster_id":""#),
+    audit_id: finder(br#""auditID""#),
+    code: finder(b"403"),
+    body: finder(br#"Object""#),
+    verb: finder(br#""verb":""#),
+    user: finder(br#""user":{"#),
+    username: finder(br#""username":""#),
+    agent: finder(br#""userAgent":""#),
+    impersonated: finder(br#""impersonatedUser""#),
+    resource: finder(br#""resource":""#),
+    time: finder(br#""requestReceivedTimestamp":""#),
+    openshift: finder(br#""openshift""#),
+    cluster_id: finder(br#""cluster_id":""#),
 });
 
 /// Where the `auditID` key ends, if it belongs to this object and not to one inside it.
@@ -59,16 +72,21 @@ pub fn own_audit_id(object: &[u8]) -> Option<usize> {
 
 pub fn allowed(event: &[u8], after_audit_id: usize) -> Option<Allowed<'_>> {
     let needles = &*NEEDLES;
-    if may_be_refused(event) || needles.audit_id.find(&event[after_audit_id..]).is_some() {
+    if may_be_refused(event) {
         return None;
     }
-    let body_at = needles.body.find(event);
-    let head = &event[..body_at.unwrap_or(event.len())];
-    // With a body, the verb is in the head only if the keys are in the apiserver's own order. Then
-    // the time follows the bodies.
+    // In the apiserver's own order of keys, each search goes on from the last, and ends at the time.
+    let is_in_order = event.starts_with(br#"{"kind":"Event","apiVersion":"audit.k8s.io/v1","level":"#)
+        || event.starts_with(br#"{"level":"#);
+    let start = if is_in_order { after_audit_id } else { 0 };
+    let time_at = start + needles.time.find(&event[start..])?;
+    let body_at =
+        needles.body.find(&event[start..if is_in_order { time_at } else { event.len() }]).map(|at| start + at);
+    let head = &event[start..body_at.unwrap_or(event.len())];
     let verb = value_of(&needles.verb, head)?;
     let from_user = &head[needles.user.find(head)?..];
-    let (user, agent) = (value_of(&needles.username, from_user)?, value_of(&needles.agent, from_user)?);
+    let (user, agent_at) = (value_of(&needles.username, from_user)?, needles.agent.find(from_user)?);
+    let agent = plain_string(&from_user[agent_at + needles.agent.needle().len()..])?;
     if body_at.is_some() || matches!(verb, "create" | "update" | "patch") {
         // The body of an Event can report a cloud's refusal, and a few writes show a version.
         let resource = value_of(&needles.resource, head)?;
@@ -76,15 +94,19 @@ pub fn allowed(event: &[u8], after_audit_id: usize) -> Option<Allowed<'_>> {
             return None;
         }
     }
-    let sighting = Sighting::in_agent(user, agent).filter(|_| needles.impersonated.find(head).is_none());
-    let time_at = match body_at {
-        Some(body_at) => body_at + needles.time.find_iter(&event[body_at..]).last()?,
-        None => needles.time.find(event)?,
-    };
+    let sighting = Sighting::in_agent(user, agent)
+        .filter(|_| needles.impersonated.find(if is_in_order { &from_user[..agent_at] } else { head }).is_none());
+
+    // A body can have a time of its own. The event's follows the bodies.
+    let time_at = if body_at.is_some() { time_at + needles.time.find_iter(&event[time_at..]).last()? } else { time_at };
     let time =
         plain_string(&event[time_at + needles.time.needle().len()..])?.parse().ok().filter(|time| *time > Time::MIN)?;
-    let openshift_cluster = match needles.openshift.find_iter(event).find(|at| !event[..*at].ends_with(b":")) {
-        Some(at) if body_at.is_none() => Some(value_of(&needles.cluster_id, &event[at..])?),
+    let tail = if is_in_order { &event[time_at..] } else { event };
+    if needles.audit_id.find(&event[if is_in_order { time_at } else { after_audit_id }..]).is_some() {
+        return None;
+    }
+    let openshift_cluster = match needles.openshift.find_iter(tail).find(|at| !tail[..*at].ends_with(b":")) {
+        Some(at) if body_at.is_none() => Some(value_of(&needles.cluster_id, &tail[at..])?),
         Some(_) => return None,
         None => None,
     };

@@ -58,7 +58,7 @@ impl<'a> Object<'a> {
         self.0.iter().find_map(|(key, value)| match path.strip_prefix(&**key)? {
             "" => Some(*value).filter(|value| *value != "null"),
             rest => {
-                let rest = rest.strip_prefix('.')?;
+                let rest = rest.strip_prefix('.').filter(|_| value.starts_with('{'))?;
                 Object::parse(value).ok()?.get(rest)
             }
         })

@@ -33,6 +33,7 @@ use crate::limits::{Limits, storable_name};
 use crate::pattern::{Folds, Identity};
 use crate::spans::Span;
 use crate::time::{HOUR, Time};
+use crate::upgrade::sighting::Sighting;
 
 const MOST_NESTING: u8 = 24;
 
@@ -245,7 +246,17 @@ impl Decoder {
     }
 
     /// Notes that the cluster was heard, and gives the time to use.
-    fn hear(&mut self, context: Context<'_>, time: Time, mut shown: Shown) -> Time {
+    fn hear(&mut self, context: Context<'_>, time: Time, shown: Shown) -> Time {
+        self.hear_and_sight(context, time, shown, None)
+    }
+
+    fn hear_and_sight(
+        &mut self,
+        context: Context<'_>,
+        time: Time,
+        mut shown: Shown,
+        sighting: Option<Sighting<&str>>,
+    ) -> Time {
         let is_ahead = time > self.now + HOUR;
         if is_ahead {
             self.batch.read.future_times += 1;
@@ -255,6 +266,7 @@ impl Decoder {
         self.on_cluster(context, |cluster| {
             cluster.heard.add(Span::at(time));
             cluster.shown.add(shown);
+            sighting.into_iter().for_each(|sighting| cluster.versions.add(sighting, time));
         });
         if !self.stated.is_empty() {
             self.sight_stated(time, context);

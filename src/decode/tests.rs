@@ -38,6 +38,8 @@ fn event(rng: &mut fastrand::Rng) -> (String, bool) {
     };
     let mut members = vec![
         ("kind", json!("Event").to_string()),
+        ("apiVersion", json!("audit.k8s.io/v1").to_string()),
+        ("level", json!("Request").to_string()),
         ("auditID", json!(format!("{:x}", rng.u64(..))).to_string()),
         ("verb", json!(rng.choice(["get", "create"])).to_string()),
         ("user", json!({"username": "system:serviceaccount:a:b"}).to_string()),

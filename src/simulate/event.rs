@@ -18,11 +18,20 @@ pub enum Envelope {
     Raw,
     /// As OpenShift's log forwarder sends it
     Openshift,
+    /// As a CloudWatch Logs subscription has it, unpacked
+    Eks,
 }
 
 impl Envelope {
     pub fn wrap(self, event: &Event<'_>) -> String {
         let mut json = event.json();
+        if self == Envelope::Eks {
+            let logged = json!([{"timestamp": event.at.time.micros() / 1000, "message": json}]);
+            return format!(
+                r#"{{"owner":"111122223333","logGroup":"/aws/eks/{}/cluster","logStream":"kube-apiserver-audit-0","logEvents":{logged}}}"#,
+                event.cluster()
+            );
+        }
         if self == Envelope::Openshift {
             json.pop();
             json += &format!(

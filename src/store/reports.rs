@@ -73,7 +73,8 @@ impl Store {
              FROM stint JOIN pair USING (cluster) JOIN pattern ON pattern.id = pair.pattern JOIN subject ON subject.name = pattern.subject
              WHERE upgrade = ANY($1) AND pair.first_seen <= since + $2 AND pair.last_seen >= since - $3
                  AND (component IN ('kubernetes', 'openshift') OR is_own(stint.*, subject.*))
-                 AND ($4 OR cause = 'unexplained' OR (recurring AND pair.last_seen >= since AND coalesce(run_recurring_at >= since, true)))",
+                 AND ($4 OR pair.pattern IN (SELECT id FROM pattern WHERE cause = 'unexplained')
+                     OR (recurring AND pair.last_seen >= since AND coalesce(run_recurring_at >= since, true)))",
         )
         .persistent(false)
         .bind(each(occasions, |occasion| occasion.upgrade))

@@ -68,16 +68,16 @@ pub struct Sighting<T = String> {
 
 impl<'a> Sighting<&'a str> {
     pub fn new(evidence: Evidence, component: &'a str, version: &'a str) -> Option<Self> {
-        let is_name = (1..=253).contains(&component.len()) && !component.contains(char::is_control);
+        let is_name = (1..=253).contains(&component.len()) && !component.bytes().any(|byte| byte.is_ascii_control());
         Some(Sighting { component, owner: "", version: version::clean(version.trim()).filter(|_| is_name)?, evidence })
     }
 
     /// Anyone can send any user agent, so the platform's version is taken only from the apiserver's own user.
     pub fn in_agent(user: &'a str, agent: &'a str) -> Option<Self> {
-        let (program, rest) = agent.split_once('/')?;
-        let version = rest.split(' ').next()?;
+        let (program, rest) = agent.split_at(agent.bytes().position(|byte| byte == b'/')?);
+        let version = &rest[1..rest.bytes().position(|byte| byte == b' ').unwrap_or(rest.len())];
         if version.starts_with("v0.0.0")
-            || !version.contains('.')
+            || !version.bytes().any(|byte| byte == b'.')
             || !version.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit())
         {
             return None;
@@ -88,7 +88,7 @@ impl<'a> Sighting<&'a str> {
         }
         let is_own = user.starts_with(SERVICE_ACCOUNT_PREFIX)
             && user.len() <= 400
-            && !user.contains('\0')
+            && memchr::memchr(0, user.as_bytes()).is_none()
             && !BORROWED_AGENTS.iter().any(|borrowed| borrowed.eq_ignore_ascii_case(program));
         is_own
             .then(|| Sighting::new(Evidence::Agent, program, version))?

@@ -5,6 +5,14 @@ use crate::cluster::{NameSource, Shown};
 use crate::decode::json::{self, Object};
 use crate::decode::{Context, Decoder};
 use crate::denial::{Cause, Denial, Source, cloud};
+use crate::time::Time;
+
+#[derive(serde::Deserialize)]
+struct Logged<'a> {
+    timestamp: i64,
+    #[serde(borrow)]
+    message: json::Text<'a>,
+}
 
 pub fn cloudwatch(decoder: &mut Decoder, object: &Object<'_>, context: Context<'_>) -> bool {
     // A cluster's log group also has the logs of its other components, which repeat the audit log's denials.
@@ -24,7 +32,19 @@ pub fn cloudwatch(decoder: &mut Decoder, object: &Object<'_>, context: Context<'
     let name = group.as_deref().and_then(|group| group.strip_prefix("/aws/eks/")?.strip_suffix("/cluster"));
     let cluster =
         name.map(|name| object.text("owner").map_or(name.to_owned(), |account| format!("{name}@{}", &*account)));
-    decoder.unwrap("EKS", events, context.named(cluster.as_deref(), NameSource::Envelope))
+    let context = context.named(cluster.as_deref(), NameSource::Envelope);
+    // Each pass over escaped text is slow, so the usual shape is read in one.
+    let Ok(logged) = serde_json::from_str::<Vec<Logged<'_>>>(events) else {
+        return decoder.unwrap("EKS", events, context);
+    };
+    decoder.saw_format("EKS");
+    for (index, Logged { timestamp, message }) in logged.iter().enumerate() {
+        decoder.document(
+            message.as_bytes(),
+            context.at(Some(Time::from_micros(timestamp.saturating_mul(1000)))).part(index).deeper(),
+        );
+    }
+    !logged.is_empty() || decoder.skip()
 }
 
 pub fn cloudtrail(decoder: &mut Decoder, object: &Object<'_>, context: Context<'_>) -> bool {

@@ -1,0 +1,127 @@
+//! Each route and page on 1,000 clusters, 5,000 patterns and 50,000 pairs, in the middle of a rollout, while ingesting.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
+
+use crate::harness::events::{denied, heartbeat, time};
+use crate::harness::{Server, block_on, database, eventually};
+use crate::quantile;
+
+const CLUSTERS: i64 = 1000;
+const TRIES: usize = 20;
+
+fn now() -> i64 {
+    (chrono::Utc::now() - time(0)).num_seconds()
+}
+
+/// One of a cluster's 50 patterns. Each pattern is on ten clusters.
+fn denial(cluster: i64, index: i64, second: i64) -> String {
+    let pattern = (cluster * 50 + index) % 5000;
+    denied(
+        &format!("team-{}:operator-{}", pattern / 100, pattern / 20),
+        &format!("list kind{pattern}s ns-{}", pattern % 30),
+        second,
+    )
+}
+
+fn load(server: &Server) {
+    let start = now() - 3600;
+    for cluster in 0..CLUSTERS {
+        let alive = (0..=20).map(|round| heartbeat(if round < 14 { "1.33.5" } else { "1.34.1" }, start + round * 180));
+        let chronic = (0..50).flat_map(|index| (0..6).map(move |round| denial(cluster, index, start + round * 700)));
+        let brought = (44..60).map(|minute| denied("team-0:scheduler", "list resourceclaims", start + minute * 60));
+        server.ingest(&format!("c{cluster}"), &Vec::from_iter(alive.chain(chronic).chain(brought)));
+    }
+    let labels = (0..CLUSTERS).map(|cluster| json!({"name": format!("c{cluster}"), "labels": {"env": if cluster % 2 == 0 { "prod" } else { "staging" }}}));
+    server.send(reqwest::Method::PUT, "/clusters", &json!({"items": Vec::from_iter(labels)}));
+}
+
+/// Copies the chronic patterns' first day back in time, which is far quicker than sending those events.
+fn add_history(database: &str, days: u32) {
+    let statements = format!(
+        "CREATE TEMP VIEW chronic AS SELECT id FROM pattern WHERE resource <> 'resourceclaims';
+         CREATE TEMP TABLE first_days AS SELECT DISTINCT ON (cluster, pattern) * FROM pair_day WHERE pattern IN (TABLE chronic) ORDER BY cluster, pattern, day;
+         INSERT INTO pair_day SELECT cluster, pattern, day - back, count, first_seen - back, last_seen - back, written_at, upto, spans || spans, namespaces
+             FROM generate_series({days} - 1, 1, -1) AS n, make_interval(hours => 24 * n) AS back, first_days,
+                 int8send((date_part('epoch', first_seen - back) * 1e6)::bigint) AS spans;
+         INSERT INTO pattern_day SELECT pattern, day - back, count, first_seen - back, last_seen - back, upto
+             FROM generate_series({days} - 1, 1, -1) AS n, make_interval(hours => 24 * n) AS back,
+                 (SELECT DISTINCT ON (pattern) * FROM pattern_day WHERE pattern IN (TABLE chronic) ORDER BY pattern, day) AS first;
+         UPDATE pair SET (recurring_at, recurring_from, run_recurring_at) = (SELECT began, began, began FROM (SELECT first_seen - interval '9 days' AS began) AS run),
+             first_seen = first_seen - make_interval(hours => 24 * ({days} - 1)), count = count * {days} WHERE pattern IN (TABLE chronic);
+         UPDATE pattern SET first_seen = first_seen - make_interval(hours => 24 * ({days} - 1)), count = count * {days} WHERE id IN (TABLE chronic)"
+    );
+    let mut connection = block_on(PgConnection::connect(database)).unwrap();
+    for statement in [statements, "VACUUM ANALYZE".to_owned(), "CHECKPOINT".to_owned()] {
+        block_on(sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut connection)).unwrap();
+    }
+    let size = "SELECT pg_total_relation_size('pair_day') / count(*) FROM pair_day";
+    println!(
+        "{days} days: a pair's day takes {} bytes",
+        block_on(sqlx::query_scalar::<_, i64>(size).fetch_one(&mut connection)).unwrap()
+    );
+}
+
+pub fn run(days: u32) {
+    let database = database();
+    load(&Server::start(&database, &["--roles", "ingest,web"]));
+    add_history(&database, days);
+    let server = Server::start(&database, &[]);
+    let alert = eventually("the rollout's alert", || server.items("/alerts?kind=new_after_upgrade").pop());
+    let (pattern, upgrade) = (
+        alert["patterns"][0].as_str().unwrap(),
+        server.items("/upgrades?limit=1")[0]["id"].as_str().unwrap().to_owned(),
+    );
+    let ago = |hours: i64| (chrono::Utc::now() - chrono::Duration::hours(hours)).format("%FT%TZ");
+    let paths = format!(
+        "/api/v1/status /api/v1/patterns /api/v1/patterns?since={day} /api/v1/patterns?since={week} /api/v1/patterns?selector=env=prod /api/v1/patterns?cluster=c7
+         /api/v1/patterns?q=kind12 /api/v1/patterns/{pattern} /api/v1/fix?pattern={pattern} /api/v1/operators /api/v1/service-accounts /api/v1/clusters
+         /api/v1/clusters?since={day} /api/v1/upgrades /api/v1/upgrades/{upgrade} /api/v1/rollouts /api/v1/gate?cluster=c7 /api/v1/alerts /metrics
+         / /patterns /patterns/{pattern} /operators /operators/operator-3 /clusters /clusters/c7 /heat-map /rollouts /upgrades/{upgrade} /alerts/{alert} /inputs",
+        day = ago(24),
+        week = ago(168),
+        alert = alert["id"],
+    );
+    let is_over = AtomicBool::new(false);
+    std::thread::scope(|threads| {
+        threads.spawn(|| {
+            for cluster in (0..CLUSTERS).cycle().take_while(|_| !is_over.load(Ordering::Relaxed)) {
+                server.ingest(
+                    &format!("c{cluster}"),
+                    &Vec::from_iter((0..50).map(|index| denial(cluster, index, now()))),
+                );
+                std::thread::sleep(Duration::from_millis(100));
+            }
+        });
+        for path in paths.split_whitespace() {
+            let try_once = |_| {
+                let began = Instant::now();
+                let status = server.fetch(path).0;
+                if status == 200 { began.elapsed().as_secs_f64() * 1000.0 } else { f64::INFINITY }
+            };
+            // A slow route is tried only as often as fits in three seconds.
+            let began = Instant::now();
+            println!(
+                "{:7.0} ms  {path}",
+                quantile((0..TRIES).take_while(|_| began.elapsed().as_secs() < 3).map(try_once), 0.95)
+            );
+        }
+        is_over.store(true, Ordering::Relaxed);
+    });
+    let metrics = server.fetch("/metrics").1;
+    let value = |name: &str| {
+        metrics
+            .split_once(&format!("\ndenywatch_evaluation_duration_seconds_{name} "))
+            .unwrap()
+            .1
+            .lines()
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+    };
+    println!("one evaluator pass: {:.0} ms on average", 1000.0 * value("sum") / value("count"));
+}
