@@ -12,6 +12,8 @@ lint: ## Check the formatting, and run the linters
 	tools/install build kafka lint browser
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
+	cargo fmt --check --manifest-path .fuzz/Cargo.toml
+	cargo clippy --manifest-path .fuzz/Cargo.toml --target-dir target -- -D warnings
 	javac -Xlint:all,-path,-classfile -Werror -proc:none -d target/java -cp '.cache/kafka/*' benches/peers/CountDenials.java
 	shellcheck .ci/run tools/install tools/dump-database tools/test tools/kafka/run
 	npm --prefix tools/browser run lint

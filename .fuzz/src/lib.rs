@@ -24,7 +24,7 @@ pub mod spans;
 pub mod thresholds;
 #[path = "../../src/time.rs"]
 pub mod time;
-#[path = "../../src/words.rs"]
-pub mod words;
 #[path = "../../src/upgrade/mod.rs"]
 pub mod upgrade;
+#[path = "../../src/words.rs"]
+pub mod words;

@@ -22,7 +22,7 @@ pub struct ClusterUpdate {
     pub display_name: Option<String>,
     /// They replace all its labels.
     pub labels: Option<Labels>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::types::null_as_default")]
     pub versions: Vec<VersionReport>,
     /// Its denials have been sent from then until now.
     pub watched_since: Option<Time>,

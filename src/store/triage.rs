@@ -26,7 +26,7 @@ pub struct Decision {
     /// When a muted or acknowledged pattern opens again.
     pub until: Option<Time>,
     /// For a resolved pattern: one version for each minor stream.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::types::null_as_default")]
     #[sqlx(json)]
     pub fixed_in: Vec<FixedIn>,
     /// When it was made. It is set by the server.

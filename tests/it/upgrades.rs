@@ -224,7 +224,7 @@ fn labels_inventory_triage_mutes_and_retirement() {
     let triage = |body: Value| server.send(Method::PUT, &format!("/patterns/{id}/triage"), &body).0;
     assert_eq!(
         [
-            triage(json!({"state": "acknowledged", "note": "mine"})),
+            triage(json!({"state": "acknowledged", "note": "mine", "fixed_in": null})),
             triage(json!({"state": "closed"})),
             triage(json!({"state": "open", "link": "javascript:x"}))
         ],
