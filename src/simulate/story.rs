@@ -52,6 +52,11 @@ impl Moment<'_> {
         self.has(DAY * 9, HOUR * 56)
     }
 
+    /// They restart a little after the apiserver.
+    fn has_new_controllers(self) -> bool {
+        Moment { time: self.time - MINUTE * 5, ..self }.has_new_platform()
+    }
+
     /// The autoscaler's rollout is under way, and goes on while the demo runs.
     fn has_new_autoscaler(self) -> bool {
         self.has(MINUTE * 48, MINUTE * 25)
@@ -139,7 +144,7 @@ pub const HABITS: &[Habit] = &[
     Habit { who: STORAGE, what: "localvolumes.local.storage.openshift.io", outcome: Outcome::Allowed, every: minutes(30), when: |at| at.cluster.cloud != "azure", agent: |at| at.storage_agent(), ..USUAL },
 
     // The five failures.
-    Habit { who: "kube-system:cloud-provider", verb: "create", what: "events", namespace: "openshift-ingress", every: minutes(5), when: |at| at.has_new_platform(), agent: |at| ("cloud-controller-manager", at.kubernetes()), ..USUAL },
+    Habit { who: "kube-system:cloud-provider", verb: "create", what: "events", namespace: "openshift-ingress", every: minutes(5), when: |at| at.has_new_controllers(), agent: |at| ("cloud-controller-manager", at.kubernetes()), ..USUAL },
     Habit { who: STORAGE, verb: "create", what: "clusterrolebindings.rbac.authorization.k8s.io", name: "local-storage-provisioner-pv-binding", outcome: Outcome::Refused(ESCALATION), every: minutes(17), when: |at| at.cluster.cloud != "azure" && at.has_new_storage() && !at.has_storage_fix(), agent: |at| at.storage_agent(), ..USUAL },
     hive("flowschemas.flowcontrol.apiserver.k8s.io"),
     hive("prioritylevelconfigurations.flowcontrol.apiserver.k8s.io"),
