@@ -136,11 +136,11 @@ impl Service {
             let handle = axum_server::Handle::new();
             let mut serving = tokio::spawn(self.listener.serve(api::finish(router, app), handle.clone()));
             tokio::select! {
-                            _ = terminate.recv() => {}
-                            _ = interrupt.recv() => {}
-                            failed = &mut serving => return failed?,
-            () = stop.cancelled() => anyhow::bail!("the Kafka consumer has stopped"),
-                        }
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+                failed = &mut serving => return failed?,
+                () = stop.cancelled() => anyhow::bail!("the Kafka consumer has stopped"),
+            }
             tracing::info!("stopping");
             stop.cancel();
             handle.graceful_shutdown(Some(DRAIN));

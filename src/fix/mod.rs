@@ -33,6 +33,20 @@ pub struct Case {
     pub sample: Option<String>,
 }
 
+impl Case {
+    /// Before any cluster's details are added. It is restart noise until one shows otherwise.
+    pub fn new(pattern: Pattern) -> Case {
+        Case {
+            pattern,
+            detail: Detail::default(),
+            is_restart_noise: true,
+            versions: Vec::new(),
+            clusters: Vec::new(),
+            sample: None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
 #[into_params(parameter_in = Query)]
 pub struct Choices {

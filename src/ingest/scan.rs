@@ -138,14 +138,7 @@ fn blank(id: Id, identity: &Identity, seen: Span) -> Case {
         active: false,
         state: State::Open,
     };
-    Case {
-        pattern,
-        detail: Detail::default(),
-        is_restart_noise: true,
-        versions: Vec::new(),
-        clusters: Vec::new(),
-        sample: None,
-    }
+    Case::new(pattern)
 }
 
 /// Gives each pattern its sentence and its operator.

@@ -28,15 +28,7 @@ impl Store {
         sql.text("SELECT pattern, name, detail, CASE WHEN NOT pair.recurring THEN recent END, CASE WHEN NOT pair.recurring THEN restarts END
              FROM pairs JOIN pair USING (cluster, pattern) JOIN cluster ON cluster.id = pairs.cluster WHERE pattern = ANY(");
         sql.value(each(&page.items, |pattern| pattern.id)).text(") ORDER BY name");
-        let blank = |pattern| Case {
-            pattern,
-            detail: Detail::default(),
-            is_restart_noise: true,
-            versions: Vec::new(),
-            clusters: Vec::new(),
-            sample: None,
-        };
-        let mut cases = Vec::from_iter(page.items.into_iter().map(blank));
+        let mut cases = Vec::from_iter(page.items.into_iter().map(Case::new));
         let mut by_id = HashMap::<Id, &mut Case>::from_iter(cases.iter_mut().map(|case| (case.pattern.id, case)));
         let limits = Limits { namespaces: self.rules.limits.namespaces.max(500), ..self.rules.limits.clone() };
         for (pattern, cluster, detail, recent, restarts) in

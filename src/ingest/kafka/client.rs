@@ -19,7 +19,7 @@ use super::oauth::OAuth;
 use crate::decode::naming::Wrapping;
 use crate::decode::{Context as RecordContext, Decoder, Place, Rules};
 use crate::ingest::files::locked;
-use crate::store::offsets::Partition;
+use crate::store::offsets::{Partition, Reader};
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -220,6 +220,17 @@ pub fn list<'a>(offsets: impl IntoIterator<Item = (&'a Partition, Offset)>) -> R
         list.add_partition(&partition.topic, partition.number).set_offset(offset)?;
     }
     Ok(list)
+}
+
+/// Whose offsets these are: the group's, on these brokers.
+pub fn reader<C: ConsumerContext>(consumer: &BaseConsumer<C>, group: &str) -> Result<Reader> {
+    let kafka_cluster =
+        consumer.client().fetch_cluster_id(REQUEST_TIMEOUT).context("the brokers did not give their cluster id")?;
+    Ok(Reader { kafka_cluster, group: group.to_owned() })
+}
+
+pub fn partitions_of(topic: &rdkafka::metadata::MetadataTopic) -> impl Iterator<Item = Partition> {
+    topic.partitions().iter().map(|partition| Partition { topic: topic.name().to_owned(), number: partition.id() })
 }
 
 pub fn partitions(list: &TopicPartitionList) -> Vec<Partition> {

@@ -1,8 +1,8 @@
 //! One membership of the consumer group: its partitions, and what happens when they change.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
 use rdkafka::error::KafkaError;
@@ -11,10 +11,11 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, TopicPartitionList};
 use tokio::runtime::Handle;
 
-use super::client::{self, Link, REQUEST_TIMEOUT};
+use super::client::{self, Link};
 use super::pending::{Cursor, Pending};
+use crate::ingest::files::locked;
 use crate::store::Store;
-use crate::store::offsets::{Advance, Offset, Partition, Reader};
+use crate::store::offsets::{Advance, Offset, Partition};
 
 pub struct Member {
     group: String,
@@ -39,7 +40,7 @@ impl Member {
     }
 
     pub fn pending(&self) -> MutexGuard<'_, Pending> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.pending)
     }
 
     pub fn read(&self, message: &BorrowedMessage<'_>) -> Result<()> {
@@ -72,9 +73,7 @@ impl Member {
 
     /// Finds where each partition is to be read from.
     fn take(&self, consumer: &BaseConsumer<Member>, partitions: &[Partition]) -> Result<TopicPartitionList> {
-        let kafka_cluster =
-            consumer.client().fetch_cluster_id(REQUEST_TIMEOUT).context("the brokers did not give their cluster id")?;
-        let reader = Arc::new(Reader { kafka_cluster, group: self.group.clone() });
+        let reader = Arc::new(client::reader(consumer, &self.group)?);
         // A partition without a leader must not hold up the others. A bad offset is still found when it is fetched.
         let edges = |edge, unknown| {
             client::edges(consumer, partitions, edge).unwrap_or_else(|_| vec![unknown; partitions.len()])

@@ -2,14 +2,14 @@
 
 use std::str::FromStr;
 
-use anyhow::{Context, Result, ensure};
-use rdkafka::consumer::Consumer;
+use anyhow::{Result, ensure};
+
 use tokio::runtime::Handle;
 
 use super::Settings;
-use super::client::{self, REQUEST_TIMEOUT};
+use super::client;
 use crate::store::Store;
-use crate::store::offsets::{Partition, Reader};
+use crate::store::offsets::Partition;
 use crate::time::Time;
 
 #[derive(Clone, Copy, Debug)]
@@ -52,9 +52,7 @@ pub fn positions(
 ) -> Result<Vec<Position>> {
     let (consumer, metadata) = super::sample::connect(settings)?;
     let topics = settings.topics.iter().flat_map(|wanted| client::matching(wanted, metadata.topics()));
-    let partitions = topics.flat_map(|topic| {
-        topic.partitions().iter().map(|partition| Partition { topic: topic.name().to_owned(), number: partition.id() })
-    });
+    let partitions = topics.flat_map(client::partitions_of);
     let partitions = Vec::from_iter(std::collections::BTreeSet::from_iter(
         partitions.filter(|partition| only.is_none_or(|only| only == partition.number)),
     ));
@@ -72,13 +70,7 @@ pub fn positions(
             client::edges(&consumer, &partitions, rdkafka::Offset::Offset(time.micros() / 1000))?
         }
     };
-    let reader = Reader {
-        kafka_cluster: consumer
-            .client()
-            .fetch_cluster_id(REQUEST_TIMEOUT)
-            .context("the brokers did not give their cluster id")?,
-        group: settings.group.clone(),
-    };
+    let reader = client::reader(&consumer, &settings.group)?;
     let mut stored = runtime.block_on(store.offsets(&reader, &partitions, &firsts))?;
     for (index, wanted) in wanted.into_iter().enumerate() {
         stored[index].next_offset = wanted.min(ends[index]).max(firsts[index]);

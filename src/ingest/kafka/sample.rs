@@ -59,12 +59,7 @@ pub fn samples(settings: &Settings, rules: &Arc<Rules>) -> Result<Vec<Sample>> {
             samples.push(blank(wanted, Some(client::no_such_topic(wanted))));
         }
         for topic in topics {
-            let partitions = Vec::from_iter(
-                topic
-                    .partitions()
-                    .iter()
-                    .map(|partition| Partition { topic: topic.name().to_owned(), number: partition.id() }),
-            );
+            let partitions = Vec::from_iter(client::partitions_of(topic));
             let mut sample = Sample { partitions: partitions.len(), ..blank(topic.name(), None) };
             sample.error = read(&consumer, &partitions, rules, &mut sample).err().map(|error| format!("{error:#}"));
             samples.push(sample);
