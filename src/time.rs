@@ -1,12 +1,12 @@
 //! Instants, and the clock that tests can control.
 
 use std::fmt;
-use std::ops::{Add, Sub};
+use std::ops::{Add, Range, Sub};
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::{DateTime, SecondsFormat, Utc};
+use chrono::{DateTime, NaiveDate, SecondsFormat, Utc};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -93,12 +93,26 @@ pub struct BadTime;
 impl FromStr for Time {
     type Err = BadTime;
     fn from_str(text: &str) -> Result<Time, BadTime> {
+        if let Some(time) = in_apiserver_form(text) {
+            return Ok(time);
+        }
         // Some shippers write the offset without its colon.
         DateTime::parse_from_rfc3339(text)
             .or_else(|_| text.parse())
             .map(|time| Time::from_micros(time.timestamp_micros()))
             .map_err(|_| BadTime)
     }
+}
+
+/// `2026-01-31T08:00:00.000000Z`, which every audit event has, read without a general parser's cost.
+fn in_apiserver_form(text: &str) -> Option<Time> {
+    const FORM: &[u8; 27] = b"0000-00-00T00:00:00.000000Z";
+    let text: &[u8; 27] = text.as_bytes().try_into().ok()?;
+    let fits = |(byte, form): (&u8, &u8)| byte.wrapping_sub(*form) <= if *form == b'0' { 9 } else { 0 };
+    text.iter().zip(FORM).fold(true, |all, pair| all & fits(pair)).then_some(())?;
+    let number = |at: Range<usize>| text[at].iter().fold(0, |number, digit| 10 * number + u32::from(digit - b'0'));
+    let day = NaiveDate::from_ymd_opt(number(0..4).cast_signed(), number(5..7), number(8..10))?;
+    Some(day.and_hms_micro_opt(number(11..13), number(14..16), number(17..19), number(20..26))?.and_utc().into())
 }
 
 impl fmt::Display for Time {
@@ -140,5 +154,22 @@ impl Clock {
 
     pub fn now(&self) -> Time {
         (self.0)()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_apiservers_form_reads_as_any_other() {
+        let mut rng = fastrand::Rng::with_seed(27);
+        for _ in 0..5000 {
+            let mut text = *b"2024-02-28T13:49:59.123456Z";
+            text[rng.usize(..text.len())] = *rng.choice(b"0123456789:/Z").unwrap();
+            let text = str::from_utf8(&text).unwrap();
+            let general = DateTime::parse_from_rfc3339(text).ok().map(|time| Time::from(time.to_utc()));
+            assert_eq!(in_apiserver_form(text), general, "{text}");
+        }
     }
 }

@@ -10,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     decoder.message(bytes, Context::new(Place::Other("fuzz")));
     for entry in decoder.finish().clusters.values().flat_map(|cluster| &cluster.denials) {
         // PostgreSQL would refuse a NUL for ever, and so stop the partition.
-        let stored = serde_json::to_string(&entry.denial).unwrap();
+        let stored = serde_json::to_string(&entry.denial("")).unwrap();
         assert!(!stored.replace(r"\\", "").contains(r"\u0000"));
     }
 });

@@ -1,17 +1,16 @@
 //! What was read and is not yet counted: the unit of one commit.
 
+mod entry;
 pub mod tally;
 
 use std::collections::BTreeSet;
 use std::fmt;
 
+pub use entry::{Entry, Key, Refusal};
 use foldhash::HashMap;
 
 use crate::cluster::{NameSource, Shown};
-use crate::denial::Denial;
-use crate::id::Id;
 use crate::pattern::activity::Heard;
-use crate::time::Time;
 use crate::upgrade::sighting::Sightings;
 
 /// More unreadable records than this in one batch are counted, but not listed.
@@ -31,39 +30,6 @@ pub struct ClusterBatch {
     pub heard: Heard,
     pub versions: Sightings,
     pub denials: Vec<Entry>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Entry {
-    pub key: Key,
-    pub pattern: Id,
-    pub denial: Denial,
-}
-
-/// A denial's identity within its cluster. Every copy of one request has the same key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
-    /// The ten seconds of the request's time. Negative, and arbitrary, for what has no time.
-    pub slot: i64,
-    pub hash: u64,
-}
-
-impl Key {
-    pub const SLOT: std::time::Duration = std::time::Duration::from_secs(10);
-
-    /// For an entry of a cloud's audit log.
-    pub fn of_entry(time: Option<Time>, cluster: &str, denial: &Denial) -> Key {
-        let parts =
-            [Some(cluster), denial.audit_id.as_deref(), denial.subject.as_deref(), denial.permission.as_deref()];
-        Key::new(time, &parts.map(|part| part.unwrap_or_default().as_bytes()))
-    }
-
-    /// Keys are stored, so how they are made may never change.
-    pub fn new(time: Option<Time>, parts: &[&[u8]]) -> Key {
-        let seed = time.map_or(0, |time| time.micros().cast_unsigned());
-        let hash = parts.iter().fold(seed, |hash, part| xxhash_rust::xxh3::xxh3_64_with_seed(part, hash));
-        Key { slot: time.map_or(-1 - (hash % 1024).cast_signed(), |time| time.index(Key::SLOT)), hash }
-    }
 }
 
 /// How much was read, and what became of it.

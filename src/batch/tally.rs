@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::denial::Denial;
+use super::Entry;
 use crate::limits::Limits;
 use crate::pattern::Folds;
 use crate::pattern::activity::Times;
-use crate::pattern::detail::{Counts, Detail, capped};
+use crate::pattern::detail::{self, Counts, Detail};
 use crate::spans::Span;
 use crate::time::{DAY, HOUR, Time};
 
@@ -16,9 +16,9 @@ pub struct Tally {
     pub seen: Span,
     pub detail: Detail,
     pub days: BTreeMap<Time, Day>,
-    pub first_sample: Denial,
+    pub first_sample: Entry,
     /// The first denial of the latest hour. The very last would have to be stored anew in every batch.
-    pub recent_sample: Denial,
+    pub recent_sample: Entry,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,7 +30,7 @@ pub struct Day {
 
 impl Tally {
     /// An empty tally, to which `first` is about to be added.
-    pub fn starting_with(first: &Denial) -> Tally {
+    pub fn starting_with(first: &Entry) -> Tally {
         Tally {
             count: 0,
             seen: Span::at(first.time),
@@ -41,26 +41,26 @@ impl Tally {
         }
     }
 
-    pub fn add(&mut self, denial: &Denial, folds: &Folds, limits: &Limits) {
-        let time = denial.time;
+    pub fn add(&mut self, entry: &Entry, folds: &Folds, limits: &Limits) {
+        let (time, denial) = (entry.time, &entry.refusal.denial);
         let namespace = denial.namespace.as_deref().map_or("", |namespace| folds.namespace(namespace));
         self.count += 1;
         self.seen = self.seen.hull(Span::at(time));
-        self.detail.add(denial, namespace, limits);
+        self.detail.add(denial, namespace, entry.pod.as_deref(), time, limits);
 
         let day = self.days.entry(time.floor(DAY)).or_default();
         day.hours[time.index(HOUR) as usize % 24] += 1;
         day.times.add(Span::at(time));
         if !namespace.is_empty() {
-            *capped(&mut day.namespaces, namespace, limits.namespaces) += 1;
+            detail::count(&mut day.namespaces, namespace, 1, limits.namespaces);
         }
 
-        if (time, &denial.audit_id) < (self.first_sample.time, &self.first_sample.audit_id) {
-            self.first_sample = denial.clone();
+        if (time, &entry.audit_id) < (self.first_sample.time, &self.first_sample.audit_id) {
+            self.first_sample = entry.clone();
         }
         let recent = &self.recent_sample;
-        if (recent.time.floor(HOUR), time, &denial.audit_id) < (time.floor(HOUR), recent.time, &recent.audit_id) {
-            self.recent_sample = denial.clone();
+        if (recent.time.floor(HOUR), time, &entry.audit_id) < (time.floor(HOUR), recent.time, &recent.audit_id) {
+            self.recent_sample = entry.clone();
         }
     }
 
@@ -74,7 +74,7 @@ impl Day {
         self.hours.iter_mut().zip(other.hours).for_each(|(held, more)| *held += more);
         self.times.merge(&other.times);
         for (namespace, count) in &other.namespaces {
-            *capped(&mut self.namespaces, namespace, limits.namespaces) += count;
+            detail::count(&mut self.namespaces, namespace, *count, limits.namespaces);
         }
     }
 }

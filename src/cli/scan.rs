@@ -2,12 +2,13 @@
 
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 
 use super::files::{Files, conclude};
 use super::output::{is_closed_pipe, pattern_table, print, print_json};
+use crate::batch::Batch;
 use crate::config::Config;
 use crate::denial::Denial;
 use crate::denial::subject::{SERVICE_ACCOUNT_PREFIX, ServiceAccount};
@@ -65,14 +66,14 @@ pub fn run(args: &Args, config: &Config) -> Result<ExitCode> {
 }
 
 fn analyse(args: &Args, config: &Config, scan: &Mutex<Scan>) -> Result<()> {
-    let report = args.files.job(config).run(&|mut batch| {
+    let mut job = args.files.job(config);
+    Arc::make_mut(&mut job.rules).skips_agents = true;
+    let report = job.run(&|mut batch| {
         locked(scan).add(&mut batch, |denial| {
             args.subject.as_ref().is_none_or(|wanted| is_subject(denial, wanted, &config.fold_namespaces))
         });
         if args.output == Output::Denials {
-            print_denials(
-                batch.clusters.values().flat_map(|cluster| &cluster.denials).map(|entry| &entry.denial).collect(),
-            )?;
+            print_denials(&batch)?;
         }
         Ok(())
     })?;
@@ -107,11 +108,14 @@ fn is_subject(denial: &Denial, wanted: &str, folds: &Folds) -> bool {
     names(subject) || names(&folds.subject(subject))
 }
 
-fn print_denials(mut denials: Vec<&Denial>) -> Result<()> {
-    denials.sort_by_key(|denial| (denial.time, &denial.cluster));
+fn print_denials(batch: &Batch) -> Result<()> {
+    let named =
+        batch.clusters.iter().flat_map(|(name, cluster)| cluster.denials.iter().map(move |entry| (name, entry)));
+    let mut denials = Vec::from_iter(named);
+    denials.sort_by_key(|(cluster, entry)| (entry.time, *cluster));
     let mut out = BufWriter::new(std::io::stdout().lock());
-    for denial in denials {
-        writeln!(out, "{}", serde_json::to_string(denial)?)?;
+    for (cluster, entry) in denials {
+        writeln!(out, "{}", serde_json::to_string(&entry.denial(cluster))?)?;
     }
     Ok(out.flush()?)
 }

@@ -5,38 +5,58 @@ use serde::Deserialize;
 use serde_json::error::Category;
 
 use super::event::{Event, inside};
-use super::glance::Allowed;
+use super::glance::{Glance, Request};
 use super::json::{self, Text};
 use super::{Context, Decoder};
 use crate::batch::Key;
 use crate::cluster::{NameSource, Shown};
 use crate::denial::classify::{Decision, classify};
 use crate::denial::{Cause, Denial, PolicyRule, Source, cloud, log, present};
+use crate::time::Time;
 
 impl Decoder {
-    pub(super) fn allowed(&mut self, event: &Allowed<'_>, context: Context<'_>) {
-        let context = self.forwarded_by_openshift(event.openshift_cluster, context);
-        self.batch.read.events += 1;
-        self.hear_and_sight(context, event.time, shown(event.verb, Shown::ALLOWED), event.sighting);
+    /// Says false, having counted nothing, if `json` is damaged.
+    pub(super) fn event(&mut self, json: &str, glance: &Glance<'_>, context: Context<'_>) -> bool {
+        if let Some(request) = glance.request().filter(|_| self.glances) {
+            let context = self.forwarded_by_openshift(request.openshift_cluster.as_deref(), context);
+            if glance.is_ordinary(&request) {
+                self.hear_request(&request, Shown::ALLOWED, context);
+                return true;
+            }
+            if self.retry(json, glance, &request, context).is_some() {
+                return true;
+            }
+        }
+        self.audit_json(json, context)
     }
 
-    /// Fails, having counted nothing, if `text` is not one JSON value.
-    pub(super) fn audit_json(&mut self, text: &str, context: Context<'_>) -> serde_json::Result<()> {
+    /// Gives the time to use.
+    pub(super) fn hear_request(&mut self, request: &Request<'_>, outcome: Shown, context: Context<'_>) -> Time {
+        self.batch.read.events += 1;
+        let is_wanted = !self.rules.skips_agents;
+        self.hear_with(context, request.time, shown(request.verb, outcome), |cluster, time| {
+            if is_wanted {
+                cluster.versions.add_agent(&request.caller, request.agent, time);
+            }
+        })
+    }
+
+    /// Says false, having counted nothing, if `text` is not one JSON value.
+    pub(super) fn audit_json(&mut self, text: &str, context: Context<'_>) -> bool {
         match serde_json::from_str(text) {
             // Some programs log the audit ID of a request beside their own words about it.
             Ok(Event { user: None, response_status: None, .. }) if self.log_entry(text, context) => {}
             Ok(event) => self.audit(&event, context),
-            Err(error) if error.classify() == Category::Data => {
-                serde_json::from_str::<serde::de::IgnoredAny>(text)?;
+            Err(error) if error.classify() == Category::Data && json::is_valid(text) => {
                 // The error itself would quote the value.
                 let again =
                     serde_path_to_error::deserialize::<_, Event<'_>>(&mut serde_json::Deserializer::from_str(text));
                 let field = again.err().map(|error| error.path().to_string()).unwrap_or_default();
                 self.reject(context, format_args!("an audit event whose {field} is repeated or has the wrong type"));
             }
-            Err(error) => return Err(error),
+            Err(_) => return false,
         }
-        Ok(())
+        true
     }
 
     pub(super) fn audit(&mut self, event: &Event<'_>, context: Context<'_>) {
@@ -47,37 +67,14 @@ impl Decoder {
             return self.reject(context, "an audit event with no valid time");
         };
         self.batch.read.events += 1;
-        if !event.is_refused() {
-            let time = self.hear(context, sent, shown(verb, Shown::ALLOWED));
-            self.sight_in(event, time, context);
-            if let Some(denial) = cloud_refusal(event) {
-                self.count(context, key(event, sent, context), Denial { time, ..denial });
-            }
-            return;
+        let refusal = event.is_refused().then(|| denial(event));
+        let time = self.hear(context, sent, shown(verb, refusal.as_ref().map_or(Shown::ALLOWED, shown_by)));
+        self.sight_in(event, time, context);
+        if let Some(denial) = refusal.or_else(|| cloud_refusal(event)) {
+            let request = event.audit_id.as_deref().or(event.request_uri.as_deref()).unwrap_or_default();
+            let subject = event.impersonated().or(event.caller()).unwrap_or_default();
+            self.count(context, Key::of_request(sent, context.cluster, request, subject), Denial { time, ..denial });
         }
-
-        let message = event.message().unwrap_or_default();
-        let mut denial = request(event);
-        denial.time = self.hear(
-            context,
-            sent,
-            shown(verb, if message.is_empty() { Shown::NO_MESSAGES } else { Shown::MESSAGES }),
-        );
-        self.sight_in(event, denial.time, context);
-        let key = key(event, sent, context);
-        let annotations = event.annotations.as_ref();
-        let decision = Decision {
-            forbid: annotations.and_then(|notes| notes.decision.as_deref()) == Some("forbid"),
-            reason: annotations.and_then(|notes| notes.reason.as_deref()).unwrap_or_default(),
-        };
-        // The apiserver escapes a no-break space, so one that is here came from pasting.
-        let message = if message.contains('\u{a0}') { message.replace('\u{a0}', " ").into() } else { message.0 };
-        classify(&mut denial, decision, &message);
-        if denial.cause == Cause::OwnerReference && denial.owner_rules.is_none() {
-            denial.owner_rules = finalizer_rules(event);
-        }
-        denial.message = present(&message);
-        self.count(context, key, denial);
     }
 
     fn forwarded_by_openshift<'a>(&mut self, cluster_id: Option<&'a str>, context: Context<'a>) -> Context<'a> {
@@ -95,11 +92,26 @@ fn shown(verb: &str, mut shown: Shown) -> Shown {
     shown
 }
 
-/// Clients can choose the audit ID, so it is not enough alone.
-fn key(event: &Event<'_>, sent: crate::time::Time, context: Context<'_>) -> Key {
-    let request = event.audit_id.as_deref().or(event.request_uri.as_deref());
-    let parts = [Some(context.cluster), request, event.impersonated().or(event.caller())];
-    Key::new(Some(sent), &parts.map(|part| part.unwrap_or_default().as_bytes()))
+pub(super) fn shown_by(denial: &Denial) -> Shown {
+    if denial.message.is_some() { Shown::MESSAGES } else { Shown::NO_MESSAGES }
+}
+
+/// Of an event that was refused.
+pub(super) fn denial(event: &Event<'_>) -> Denial {
+    let annotations = event.annotations.as_ref();
+    let decision = Decision {
+        forbid: annotations.and_then(|notes| notes.decision.as_deref()) == Some("forbid"),
+        reason: annotations.and_then(|notes| notes.reason.as_deref()).unwrap_or_default(),
+    };
+    let message = event.message().unwrap_or_default();
+    // The apiserver escapes a no-break space, so one that is here came from pasting.
+    let message = if message.contains('\u{a0}') { message.replace('\u{a0}', " ").into() } else { message.0 };
+    let mut denial = request(event);
+    classify(&mut denial, decision, &message);
+    if denial.cause == Cause::OwnerReference && denial.owner_rules.is_none() {
+        denial.owner_rules = finalizer_rules(event);
+    }
+    Denial { message: present(&message), ..denial }
 }
 
 fn request(event: &Event<'_>) -> Denial {

@@ -135,5 +135,5 @@ impl User<'_> {
 
 /// The JSON at `path` in one of an event's unparsed parts.
 pub fn inside<'a>(part: Option<&'a RawValue>, path: &str) -> Option<&'a str> {
-    Object::parse(part?.get()).ok()?.get(path)
+    Object::parse(part?.get())?.get(path)
 }

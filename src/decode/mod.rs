@@ -12,6 +12,7 @@ mod json;
 pub mod naming;
 pub mod packing;
 mod parts;
+mod retries;
 pub mod split;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 pub use context::{Context, Place};
 pub use envelope::is_protobuf;
+use glance::Glance;
 use json::Object;
 use split::{Piece, Shape, Splitter};
 
@@ -30,10 +32,9 @@ use crate::batch::{Batch, ClusterBatch, Entry, Key};
 use crate::cluster::Shown;
 use crate::denial::Denial;
 use crate::limits::{Limits, storable_name};
-use crate::pattern::{Folds, Identity};
+use crate::pattern::Folds;
 use crate::spans::Span;
 use crate::time::{HOUR, Time};
-use crate::upgrade::sighting::Sighting;
 
 const MOST_NESTING: u8 = 24;
 
@@ -52,12 +53,17 @@ pub struct Rules {
     pub versions: Vec<versions::VersionRule>,
     pub folds: Folds,
     pub limits: Limits,
+    /// For a reader that has no use for the versions in user agents.
+    pub skips_agents: bool,
 }
 
 pub struct Decoder {
     rules: Arc<Rules>,
-    now: Time,
+    /// Whether a rule takes a name or a version from a field.
+    reads_fields: bool,
+    pub now: Time,
     batch: Batch,
+    retries: retries::Retries,
     unfinished: parts::Unfinished,
     /// The versions that the envelopes around the present record give, each with its rule.
     stated: Vec<(usize, String)>,
@@ -70,9 +76,12 @@ pub struct Decoder {
 impl Decoder {
     pub fn new(rules: Arc<Rules>, now: Time) -> Decoder {
         Decoder {
+            reads_fields: rules.clusters.iter().any(|rule| matches!(rule, naming::ClusterRule::Field(_)))
+                || rules.versions.iter().any(|rule| rule.field.is_some()),
             rules,
             now,
             batch: Batch::default(),
+            retries: retries::Retries::default(),
             unfinished: parts::Unfinished::new(),
             stated: Vec::new(),
             allowance: 0,
@@ -84,9 +93,10 @@ impl Decoder {
         &self.batch
     }
 
-    pub fn finish(mut self) -> Batch {
+    /// Ends the batch. The decoder can go on to another.
+    pub fn finish(&mut self) -> Batch {
         self.give_up_on_parts();
-        self.batch
+        std::mem::take(&mut self.batch)
     }
 
     /// Decodes a Kafka message.
@@ -140,9 +150,9 @@ impl Decoder {
     fn cut(&mut self, bytes: &[u8], context: Context<'_>) {
         let whole_members = json::text(split::whole_members(bytes)).into_owned() + "}";
         let has_status = context.time.is_some()
-            && Object::parse(&whole_members).is_ok_and(|event| event.get("responseStatus").is_some());
+            && Object::parse(&whole_members).is_some_and(|event| event.get("responseStatus").is_some());
         let is_read = if has_status {
-            self.audit_json(&whole_members, context).is_ok()
+            self.audit_json(&whole_members, context)
         } else {
             !split::entry::has_record(bytes) && self.log_entry(&json::text(bytes), context)
         };
@@ -153,14 +163,19 @@ impl Decoder {
 
     /// A line between braces: one object as a rule, but it may be several, or a damaged one.
     fn object_line(&mut self, bytes: &[u8], context: Context<'_>) {
-        if self.object(bytes, context).is_ok() {
+        if self.object(&json::text(bytes), context) {
             return;
         }
         if let Some(plain) = text::without_colours(bytes) {
             self.document(&plain, context.deeper());
         } else {
-            self.pieces(Splitter::careful(self.rules.limits.record_bytes), bytes, context);
+            self.damaged(bytes, context);
         }
+    }
+
+    /// Decodes the records in `bytes` that are whole, and rejects the rest.
+    fn damaged(&mut self, bytes: &[u8], context: Context<'_>) {
+        self.pieces(Splitter::careful(self.rules.limits.record_bytes), bytes, context);
     }
 
     /// Decodes one JSON value: an object, a list of records, or a string that holds some.
@@ -169,49 +184,56 @@ impl Decoder {
             return;
         }
         let context = context.deeper();
-        let outcome = match value.as_bytes().first() {
-            Some(b'{') => self.object(value.as_bytes(), context),
+        let is_read = match value.as_bytes().first() {
+            Some(b'{') => self.object(value, context),
             Some(b'[') if value[1..].trim_start() == "]" => return self.batch.read.skipped += 1,
-            Some(b'[') => json::each(value, |index, item| self.value(item, context.part(index))),
-            Some(b'"') => {
-                serde_json::from_str(value).map(|text: json::Text<'_>| self.document(text.as_bytes(), context))
-            }
+            Some(b'[') => json::items(value)
+                .map(|items| items.enumerate().for_each(|(index, item)| self.value(item, context.part(index))))
+                .is_some(),
+            Some(b'"') => json::string_bytes(value).map(|text| self.document(&text, context)).is_some(),
             _ => return self.reject(context, "a JSON value that is neither an object nor text"),
         };
-        if let Err(error) = outcome
-            && (split::entry::has_record(value.as_bytes()) || !self.log_entry(value, context))
-        {
-            self.reject(context, format_args!("invalid JSON at column {}", error.column()));
+        if !is_read {
+            self.damaged(value.as_bytes(), context);
         }
     }
 
-    /// Fails, having counted nothing, if `bytes` is not one JSON object.
-    fn object(&mut self, bytes: &[u8], context: Context<'_>) -> serde_json::Result<()> {
-        let outer = self.stated.len();
-        self.state_versions_in(bytes);
-        let outcome = self.named_object(bytes, context);
+    /// Says false, having counted nothing, if `json` is not one object.
+    fn object(&mut self, json: &str, context: Context<'_>) -> bool {
+        let mut glance = Glance::default();
+        if !self.reads_fields && glance.reads_in_order(json) {
+            return self.event(json, &glance, context);
+        }
+        let Some(object) = Object::parse(json) else { return false };
+        self.described_by(&object, context, |decoder, context| match Glance::at(&object) {
+            Some(glance) => decoder.event(json, &glance, context),
+            None => {
+                decoder.other_object(&object, context);
+                true
+            }
+        })
+    }
+
+    /// Goes on with what the configured fields of `object` say of its cluster and versions.
+    fn described_by<R>(
+        &mut self,
+        object: &Object<'_>,
+        context: Context<'_>,
+        then: impl FnOnce(&mut Decoder, Context<'_>) -> R,
+    ) -> R {
+        if !self.reads_fields {
+            return then(self, context);
+        }
+        let (outer, by_field) = (self.stated.len(), naming::by_field(&self.rules.clusters, context.rule, object));
+        self.state_versions_in(object);
+        let outcome = then(self, by_field.as_ref().map_or(context, |(rule, name)| context.ruled(*rule, name)));
         self.stated.truncate(outer);
         outcome
     }
 
-    fn named_object(&mut self, bytes: &[u8], context: Context<'_>) -> serde_json::Result<()> {
-        let by_field = naming::by_field(&self.rules.clusters, context.rule, bytes);
-        let context = by_field.as_ref().map_or(context, |(rule, name)| context.ruled(*rule, name));
-        let id_at = glance::own_audit_id(bytes);
-        if let Some(allowed) = id_at.filter(|_| self.glances).and_then(|id_at| glance::allowed(bytes, id_at)) {
-            self.allowed(&allowed, context);
-            return Ok(());
-        }
-        let text = json::text(bytes);
-        if id_at.is_some() {
-            return self.audit_json(&text, context);
-        }
-        let object = Object::parse(&text)?;
-        if object.get("verb").is_some() && (object.get("responseStatus").is_some() || object.get("stage").is_some()) {
-            return self.audit_json(&text, context);
-        }
-        if envelope::open(self, &object, context) || self.log_entry(&text, context) {
-            return Ok(());
+    fn other_object(&mut self, object: &Object<'_>, context: Context<'_>) {
+        if envelope::open(self, object, context) || self.log_entry(object.json(), context) {
+            return;
         }
         let carried = ["log", "message", "line", "event"].iter().find_map(|member| object.get(member));
         if LOG_MEMBERS.iter().any(|member| object.get(member).is_some())
@@ -222,7 +244,6 @@ impl Decoder {
         } else {
             self.reject(context, format_args!("JSON that is not an audit event, with {}", object.describe()));
         }
-        Ok(())
     }
 
     fn is_too_deep(&mut self, context: Context<'_>) -> bool {
@@ -247,15 +268,16 @@ impl Decoder {
 
     /// Notes that the cluster was heard, and gives the time to use.
     fn hear(&mut self, context: Context<'_>, time: Time, shown: Shown) -> Time {
-        self.hear_and_sight(context, time, shown, None)
+        self.hear_with(context, time, shown, |_, _| {})
     }
 
-    fn hear_and_sight(
+    /// As `hear`, with `more` to note at that time, which saves looking the cluster up again.
+    fn hear_with(
         &mut self,
         context: Context<'_>,
         time: Time,
         mut shown: Shown,
-        sighting: Option<Sighting<&str>>,
+        more: impl FnOnce(&mut ClusterBatch, Time),
     ) -> Time {
         let is_ahead = time > self.now + HOUR;
         if is_ahead {
@@ -266,7 +288,7 @@ impl Decoder {
         self.on_cluster(context, |cluster| {
             cluster.heard.add(Span::at(time));
             cluster.shown.add(shown);
-            sighting.into_iter().for_each(|sighting| cluster.versions.add(sighting, time));
+            more(cluster, time);
         });
         if !self.stated.is_empty() {
             self.sight_stated(time, context);
@@ -274,12 +296,13 @@ impl Decoder {
         time
     }
 
-    fn count(&mut self, context: Context<'_>, key: Key, mut denial: Denial) {
-        denial.cluster = storable_name(context.cluster);
-        denial.make_storable();
-        let pattern = Identity::of(&denial, &self.rules.folds).id();
+    fn count(&mut self, context: Context<'_>, key: Key, denial: Denial) {
+        self.add(context, Entry::of(key, denial, &self.rules.folds));
+    }
+
+    fn add(&mut self, context: Context<'_>, entry: Entry) {
         self.batch.read.denials += 1;
-        self.on_cluster(context, |cluster| cluster.denials.push(Entry { key, pattern, denial }));
+        self.on_cluster(context, |cluster| cluster.denials.push(entry));
     }
 
     fn on_cluster(&mut self, context: Context<'_>, change: impl FnOnce(&mut ClusterBatch)) {

@@ -3,7 +3,7 @@
 use regex::Regex;
 use serde::Deserialize;
 
-use super::json::{self, Object};
+use super::json::{Object, Text};
 
 /// A `[[cluster_rules]]` entry. Of several, the first that gives a name wins.
 #[derive(Clone, Debug, Deserialize)]
@@ -63,17 +63,13 @@ pub(super) fn by_wrapping<'a>(rules: &[ClusterRule], message: &impl Wrapping<'a>
     })
 }
 
-pub(super) fn by_field(rules: &[ClusterRule], before: usize, bytes: &[u8]) -> Option<(usize, String)> {
+pub(super) fn by_field<'a>(rules: &[ClusterRule], before: usize, object: &Object<'a>) -> Option<(usize, Text<'a>)> {
     rules.iter().enumerate().take(before).find_map(|(index, rule)| match rule {
-        ClusterRule::Field(path) => Some((index, field(bytes, path)?)),
+        ClusterRule::Field(path) => Some((index, field(object, path)?)),
         _ => None,
     })
 }
 
-pub(super) fn field(bytes: &[u8], path: &str) -> Option<String> {
-    Object::parse(&json::text(bytes))
-        .ok()?
-        .text(path)
-        .map(|name| name.to_string())
-        .filter(|name| !name.trim().is_empty())
+pub(super) fn field<'a>(object: &Object<'a>, path: &str) -> Option<Text<'a>> {
+    object.text(path).filter(|name| !name.trim().is_empty())
 }

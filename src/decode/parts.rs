@@ -40,8 +40,8 @@ impl Decoder {
         }
     }
 
-    /// The batch is ending, so what has not been finished is read as a cut line.
-    pub(super) fn give_up_on_parts(&mut self) {
+    /// For when no more parts can follow: what has not been finished is read as a cut line.
+    pub fn give_up_on_parts(&mut self) {
         for ((cluster, ..), line) in std::mem::take(&mut self.unfinished) {
             let context = Context::new(Place::Other(&line.position)).named(Some(&cluster), line.name_source);
             self.document(&line.bytes, context.at(line.time));

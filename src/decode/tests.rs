@@ -7,8 +7,11 @@ use serde_json::{Value, json};
 
 use super::*;
 
-fn decode(bytes: &[u8], glances: bool) -> Batch {
-    let mut decoder = Decoder { glances, ..Decoder::new(Arc::default(), Time::MAX - HOUR) };
+fn decoder(glances: bool) -> Decoder {
+    Decoder { glances, ..Decoder::new(Arc::default(), Time::MAX - HOUR) }
+}
+
+fn decode(decoder: &mut Decoder, bytes: &[u8]) -> Batch {
     decoder.message(bytes, Context::new(Place::Other("test")));
     decoder.finish()
 }
@@ -23,11 +26,15 @@ fn event(rng: &mut fastrand::Rng) -> (String, bool) {
         r#""verb":"get""#,
         "Object\"",
         "plain",
+        "}",
+        "{",
+        r#"a":{"#,
+        r#"},"x":{"#,
         "\\",
         "é\u{2028}",
         r#""openshift":{"cluster_id":"x"}"#,
     ];
-    let decoy = |rng: &mut fastrand::Rng| json!(decoys[rng.usize(..decoys.len())]);
+    let decoy = |rng: &mut fastrand::Rng| json!(decoys.get(rng.usize(..3 * decoys.len())).unwrap_or(&"plain"));
     let (is_refused, reports_cloud) = (rng.u8(..3) == 0, rng.u8(..6) == 0);
     let code =
         if is_refused { ["403", "403.0", "\"403\""][rng.usize(..3)] } else { ["200", "201", "401"][rng.usize(..3)] };
@@ -36,24 +43,39 @@ fn event(rng: &mut fastrand::Rng) -> (String, bool) {
     } else {
         json!({"verb": "list", "resource": "pods", "requestReceivedTimestamp": "2001-01-01T00:00:00Z", "status": {"code": rng.choice([200, 403])}, "x": decoy(rng)})
     };
+    let pod_keys =
+        ["authentication.kubernetes.io/pod-name", "authentication_kubernetes_io_pod-name", "other/pod-name", "a"];
+    let extra = json!({pod_keys[rng.usize(..4)]: [rng.choice(["pod-1", "pod-2", "pod-\"3"])]});
+    let time = json!(format!("2025-03-03T00:00:{:02}.403000Z", rng.u8(..60))).to_string();
+    let object = json!({"resource": if reports_cloud { "events" } else { "pods" }, "name": decoy(rng)});
+    let user = json!(rng.choice(["system:serviceaccount:a:b", "é\""]));
     let mut members = vec![
         ("kind", json!("Event").to_string()),
         ("apiVersion", json!("audit.k8s.io/v1").to_string()),
-        ("level", json!("Request").to_string()),
-        ("auditID", json!(format!("{:x}", rng.u64(..))).to_string()),
+        ("level", json!(rng.choice(["Metadata", "Request"])).to_string()),
+        ("auditID", json!(format!("{:036x}", rng.u64(..))).to_string()),
+        ("stage", json!("ResponseComplete").to_string()),
+        ("requestURI", json!(rng.choice(["/healthz", "/metrics?a=1", "/metrics?a=2"])).to_string()),
         ("verb", json!(rng.choice(["get", "create"])).to_string()),
-        ("user", json!({"username": "system:serviceaccount:a:b"}).to_string()),
+        ("user", format!(r#"{{"username":{user},"groups":[{}],"extra":{extra}}}"#, decoy(rng))),
+        ("impersonatedUser", json!({"username": "other"}).to_string()),
+        ("sourceIPs", json!(["10.0.0.1", "::1"][rng.usize(..2)..]).to_string()),
         ("userAgent", if rng.bool() { json!("app/v1.2.3 (linux)") } else { decoy(rng) }.to_string()),
-        (
-            "objectRef",
-            json!({"resource": if reports_cloud { "events" } else { "pods" }, "name": decoy(rng)}).to_string(),
-        ),
-        ("responseStatus", format!(r#"{{"code":{}{code}}}"#, ["", " "][rng.usize(..2)])),
+        ("objectRef", object.to_string()),
+        ("responseStatus", format!(r#"{{"metadata":{{}},"code":{}{code}}}"#, ["", " "][rng.usize(..2)])),
         ("requestObject", body.to_string()),
-        ("requestReceivedTimestamp", json!(format!("2025-03-03T00:00:{:02}.403000Z", rng.u8(..60))).to_string()),
+        ("requestReceivedTimestamp", time.clone()),
+        ("stageTimestamp", time),
+        ("annotations", json!({"authorization.k8s.io/decision": rng.choice(["allow", "forbid"])}).to_string()),
+        ("hostname", decoy(rng).to_string()),
         ("openshift", json!({"cluster_id": "east"}).to_string()),
     ];
-    members.retain(|(key, _)| !((*key == "requestObject" && !reports_cloud || *key == "openshift") && rng.bool()));
+    members.retain(|(key, _)| match *key {
+        "requestObject" | "objectRef" => reports_cloud || rng.bool(),
+        "openshift" | "hostname" => rng.bool(),
+        "impersonatedUser" => rng.u8(..8) == 0,
+        _ => true,
+    });
     // Shippers keep the apiserver's order of keys, or sort them.
     if rng.bool() {
         members.sort();
@@ -96,14 +118,14 @@ fn wrap(record: &str, rng: &mut fastrand::Rng) -> String {
 #[test]
 fn the_fast_path_finds_what_a_full_parse_finds() {
     let mut rng = fastrand::Rng::with_seed(403);
-    let mut glanced = 0;
-    for _ in 0..3000 {
+    let (mut quick, mut glanced, mut in_order) = (decoder(true), 0, 0);
+    for _ in 0..4000 {
         let (bare, is_denial) = event(&mut rng);
-        glanced += u32::from(
-            glance::own_audit_id(bare.as_bytes()).and_then(|at| glance::allowed(bare.as_bytes(), at)).is_some(),
-        );
+        in_order += u32::from(Glance::default().reads_in_order(&bare));
+        let glance = Glance::at(&Object::parse(&bare).unwrap()).unwrap();
+        glanced += u32::from(glance.request().is_some_and(|request| glance.is_ordinary(&request)));
         let record = (0..rng.u8(..3)).fold(bare, |record, _| wrap(&record, &mut rng));
-        let (fast, full) = (decode(record.as_bytes(), true), decode(record.as_bytes(), false));
+        let (fast, full) = (decode(&mut quick, record.as_bytes()), decode(&mut decoder(false), record.as_bytes()));
         assert_eq!(
             (fast.read.events, fast.read.denials, &fast.rejected[..]),
             (1, is_denial.into(), &[][..]),
@@ -111,7 +133,47 @@ fn the_fast_path_finds_what_a_full_parse_finds() {
         );
         assert_eq!(format!("{fast:?}"), format!("{full:?}"), "{record}");
     }
-    assert!(glanced > 200, "the fast path was taken only {glanced} times");
+    assert!(glanced.min(in_order) > 300, "too few took a fast path: {glanced} and {in_order}");
+}
+
+#[test]
+fn a_retry_shares_its_refusal_only_if_nothing_that_matters_differs() {
+    let first = r#"{"auditID":"id1","requestURI":"/path1?query1","verb":"get","user":{"username":"name1","uid":"uid1","extra":{"authentication.kubernetes.io/pod-name":["pod1"]}},"userAgent":"agent1","objectRef":{"namespace":"space1"},"responseStatus":{"code":403,"message":""},"requestObject":{"a":"body1"},"responseObject":{"message":"told1"},"requestReceivedTimestamp":"2025-03-01T00:00:00Z","annotations":{"authorization.k8s.io/decision":"allow"},"openshift":{"cluster_id":"east"}}"#;
+    let same = [("id1", "id2"), ("query1", "query2"), ("pod1", "pod2"), ("03-01", "03-02"), ("east", "west")];
+    let other = [
+        ("path1", "path2"),
+        ("get", "list"),
+        ("name1", "name2"),
+        ("agent1", "agent2"),
+        (r#""namespace""#, r#""resource""#),
+        (r#""message":"""#, r#""message":"m""#),
+        ("body1", "body2"),
+        ("told1", "told2"),
+        ("allow", "forbid"),
+        (r#""userAgent""#, r#""impersonatedUser":{"username":"u"},"userAgent""#),
+    ];
+    let refusal = |batch: &Batch| batch.clusters.values().next().unwrap().denials[0].refusal.clone();
+    for change in same.iter().chain(&other) {
+        let (mut quick, second) = (decoder(true), first.replace(change.0, change.1));
+        let (before, after) = (decode(&mut quick, first.as_bytes()), decode(&mut quick, second.as_bytes()));
+        assert_eq!(format!("{after:?}"), format!("{:?}", decode(&mut decoder(false), second.as_bytes())));
+        assert_eq!(Arc::ptr_eq(&refusal(&before), &refusal(&after)), same.contains(change), "{change:?}");
+    }
+}
+
+#[test]
+fn an_event_with_another_joined_to_it_never_fits_the_layout() {
+    let mut rng = fastrand::Rng::with_seed(404);
+    let events = Vec::from_iter(
+        std::iter::repeat_with(|| event(&mut rng).0).filter(|event| Glance::default().reads_in_order(event)).take(40),
+    );
+    for [first, second] in events.array_windows() {
+        for cut in (1..=first.len()).filter_map(|end| first.get(..end)) {
+            let joined = format!("{cut}{second}");
+
+            assert!(!Glance::default().reads_in_order(&joined), "{joined}");
+        }
+    }
 }
 
 #[test]
@@ -142,15 +204,32 @@ fn where_a_buffer_ends_does_not_change_the_records() {
 #[test]
 fn an_event_that_a_cloud_cut_is_read_with_the_envelopes_time() {
     let cut = r#"{"auditID":"1","verb":"get","user":{"username":"u"},"objectRef":{"resource":"pods"},"responseStatus":{"code":403},"requestObject":{"a":"b[Truncated...]"#;
-    let batch = decode(json!({"timestamp": 1_740_960_000_000_u64, "message": cut}).to_string().as_bytes(), true);
-    assert_eq!(batch.clusters["default"].denials[0].denial.time.to_string(), "2025-03-03T00:00:00Z");
-    assert_eq!(decode(cut.as_bytes(), true).read.rejected, 1);
+    let batch =
+        decode(&mut decoder(true), json!({"timestamp": 1_740_960_000_000_u64, "message": cut}).to_string().as_bytes());
+    assert_eq!(batch.clusters["default"].denials[0].time.to_string(), "2025-03-03T00:00:00Z");
+    assert_eq!(decode(&mut decoder(true), cut.as_bytes()).read.rejected, 1);
 }
 
 #[test]
 fn bombs_and_deep_nesting_are_rejected() {
     let bomb = zstd::encode_all(std::io::Read::take(std::io::repeat(b' '), 65 << 20), 1).unwrap();
-    assert!(decode(&bomb, true).rejected[0].reason.starts_with(TOO_LARGE));
+    assert!(decode(&mut decoder(true), &bomb).rejected[0].reason.starts_with(TOO_LARGE));
     let deep = format!("{}{{\"auditID\":1}}{}", r#"{"log":"#.repeat(5000), "}".repeat(5000));
-    assert_eq!(decode(deep.as_bytes(), true).rejected[0].reason, "nested too deeply");
+    assert_eq!(decode(&mut decoder(true), deep.as_bytes()).rejected[0].reason, "nested too deeply");
+}
+
+#[test]
+fn damage_inside_an_envelope_is_reported_and_costs_only_its_own_record() {
+    let event = r#"{"auditID":"1","verb":"get","user":{"username":"u"},"responseStatus":{"code":403},"requestReceivedTimestamp":"2025-03-03T00:00:00Z"}"#;
+    let broken = event.replace(r#","user""#, r#" "user""#);
+    for (record, denials, rejected) in [
+        (format!(r#"{{"items":[{event} {event}]}}"#), 2, 0),
+        (format!(r#"{{"items":[{broken},{event}]}}"#), 1, 1),
+        (format!(r#"{{"logEvents":[{{"id":"1" "message":{}}},{{"message":{}}}]}}"#, json!(event), json!(event)), 1, 1),
+        (r#"{"protoPayload":{"serviceName":"k8s.io","status":{"code":7,}},"severity":"ERROR"}"#.to_owned(), 0, 1),
+        (r#"{"resourceLogs":[{"scopeLogs":[{"scope":{} "logRecords":[]}]}]}"#.to_owned(), 0, 1),
+    ] {
+        let read = decode(&mut decoder(true), record.as_bytes()).read;
+        assert_eq!((read.denials, read.rejected), (denials, rejected), "{record}");
+    }
 }

@@ -34,9 +34,10 @@ impl Decoder {
         self.stated.extend(self.rules.versions.iter().enumerate().filter_map(in_header));
     }
 
-    pub(super) fn state_versions_in(&mut self, object: &[u8]) {
-        let in_field =
-            |(index, rule): (usize, &VersionRule)| Some((index, naming::field(object, rule.field.as_ref()?)?));
+    pub(super) fn state_versions_in(&mut self, object: &json::Object<'_>) {
+        let in_field = |(index, rule): (usize, &VersionRule)| {
+            Some((index, naming::field(object, rule.field.as_ref()?)?.to_string()))
+        };
         self.stated.extend(self.rules.versions.iter().enumerate().filter_map(in_field));
     }
 
@@ -56,7 +57,8 @@ impl Decoder {
 
     pub(super) fn sight_in(&mut self, event: &Event<'_>, time: Time, context: Context<'_>) {
         let Some(user) = event.caller().filter(|_| event.impersonated().is_none()) else { return };
-        self.sight(Sighting::in_agent(user, event.user_agent.as_deref().unwrap_or_default()), time, context);
+        let agent = event.user_agent.as_deref().unwrap_or_default();
+        self.on_cluster(context, |cluster| cluster.versions.add_agent(user, agent, time));
 
         let Some(object) = event
             .object_ref

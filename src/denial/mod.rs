@@ -73,10 +73,9 @@ pub enum Source {
 }
 
 impl Denial {
-    /// Cuts and cleans every string that came from outside.
+    /// Cuts and cleans every string from outside, but for those that differ from one try to the next.
     pub fn make_storable(&mut self) {
         let names = [
-            &mut self.audit_id,
             &mut self.subject,
             &mut self.impersonator,
             &mut self.verb,
@@ -90,7 +89,6 @@ impl Denial {
             &mut self.permission,
             &mut self.cloud_resource,
             &mut self.policy,
-            &mut self.pod,
             &mut self.user_agent,
         ];
         for name in names.into_iter().flatten().chain(self.missing_roles.iter_mut().flatten()) {

@@ -55,25 +55,24 @@ impl Scan {
             cluster.heard.merge(&news.heard);
             news.denials.retain(|entry| {
                 let is_new = self.seen.insert(entry.key.hash);
-                if is_new && restart::is_sign(&entry.denial) {
-                    *cluster.signs.entry(entry.denial.time.floor(SECOND)).or_default() += 1;
+                if is_new && restart::is_sign(&entry.refusal.denial) {
+                    *cluster.signs.entry(entry.time.floor(SECOND)).or_default() += 1;
                 }
-                is_new && is_wanted(&entry.denial)
+                is_new && is_wanted(&entry.refusal.denial)
             });
             for entry in &news.denials {
-                let tally =
-                    cluster.tallies.entry(self.admit(entry)).or_insert_with(|| Tally::starting_with(&entry.denial));
-                tally.add(&entry.denial, &self.rules.folds, &self.rules.limits);
+                let tally = cluster.tallies.entry(self.admit(entry)).or_insert_with(|| Tally::starting_with(entry));
+                tally.add(entry, &self.rules.folds, &self.rules.limits);
             }
             self.clusters.insert(name.clone(), cluster);
         }
     }
 
     fn admit(&mut self, entry: &Entry) -> Id {
-        if self.identities.contains_key(&entry.pattern) {
-            return entry.pattern;
+        if self.identities.contains_key(&entry.refusal.pattern) {
+            return entry.refusal.pattern;
         }
-        let identity = self.census.admit(Identity::of(&entry.denial, &self.rules.folds), &self.rules.limits);
+        let identity = self.census.admit(Identity::of(&entry.refusal.denial, &self.rules.folds), &self.rules.limits);
         let id = identity.id();
         self.identities.insert(id, identity);
         id
@@ -109,7 +108,7 @@ impl Scan {
                     detail.merge(&tally.detail, &self.rules.limits);
                 }
                 clusters.push(name.clone());
-                *sample = sample.take().or_else(|| tally.recent_sample.message.clone());
+                *sample = sample.take().or_else(|| tally.recent_sample.refusal.denial.message.clone());
             }
         }
         let mut cases: Vec<Case> = cases.into_values().collect();

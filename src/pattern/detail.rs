@@ -10,6 +10,8 @@ use crate::limits::{Limits, OVERFLOW};
 use crate::time::Time;
 
 const MOST_OF_A_KIND: usize = 10;
+/// Until they are merged, more are held, so that a DaemonSet's pods do not push each other out at every denial.
+const MOST_UNMERGED: usize = 500;
 
 /// Counts by name. The empty name stands for none, and [`OVERFLOW`] for those past the cap.
 pub type Counts = BTreeMap<String, i64>;
@@ -34,15 +36,15 @@ pub struct Detail {
 
 impl Detail {
     /// `namespace` is the denial's, folded.
-    pub fn add(&mut self, denial: &Denial, namespace: &str, limits: &Limits) {
+    pub fn add(&mut self, denial: &Denial, namespace: &str, pod: Option<&str>, time: Time, limits: &Limits) {
         let name = denial.name.as_deref().or(denial.cloud_resource.as_deref()).unwrap_or_default();
-        *capped(capped(&mut self.namespaces, namespace, limits.namespaces), name, limits.names) += 1;
+        capped(&mut self.namespaces, namespace, limits.namespaces, |names| count(names, name, 1, limits.names));
         let node = || denial.subject.as_deref()?.strip_prefix(NODE_PREFIX);
-        if let Some(pod) = denial.pod.as_deref().or_else(node) {
-            note_latest(&mut self.pods, pod, denial.time);
+        if let Some(pod) = pod.or_else(node) {
+            note_latest(&mut self.pods, pod, time);
         }
         for role in denial.missing_roles.iter().flatten() {
-            note_latest(&mut self.missing_roles, role, denial.time);
+            note_latest(&mut self.missing_roles, role, time);
         }
         note_least(&mut self.api_versions, &denial.api_version);
         note_least(&mut self.owner_rules, denial.owner_rules.iter().flatten());
@@ -50,13 +52,13 @@ impl Detail {
 
     pub fn merge(&mut self, other: &Detail, limits: &Limits) {
         for (namespace, names) in &other.namespaces {
-            let held = capped(&mut self.namespaces, namespace, limits.namespaces);
-            for (name, count) in names {
-                *capped(held, name, limits.names) += count;
-            }
+            capped(&mut self.namespaces, namespace, limits.namespaces, |held| {
+                names.iter().for_each(|(name, more)| count(held, name, *more, limits.names));
+            });
         }
         other.pods.iter().for_each(|(pod, time)| note_latest(&mut self.pods, pod, *time));
         other.missing_roles.iter().for_each(|(role, time)| note_latest(&mut self.missing_roles, role, *time));
+        [&mut self.pods, &mut self.missing_roles].into_iter().for_each(keep_latest);
         note_least(&mut self.api_versions, &other.api_versions);
         note_least(&mut self.owner_rules, &other.owner_rules);
     }
@@ -72,28 +74,31 @@ impl Detail {
     }
 }
 
-/// The entry for `key`, or the overflow entry if there is no room for another.
-pub fn capped<'a, V: Default>(map: &'a mut BTreeMap<String, V>, key: &str, most: usize) -> &'a mut V {
-    let mut key = key;
-    if !map.contains_key(key) {
-        if map.len() >= most && !key.is_empty() {
-            key = OVERFLOW;
-        }
-        map.entry(key.to_owned()).or_default();
+/// Changes the entry for `key`, or the overflow entry if there is no room for another.
+fn capped<V: Default>(map: &mut BTreeMap<String, V>, key: &str, most: usize, change: impl FnOnce(&mut V)) {
+    if let Some(held) = map.get_mut(key) {
+        return change(held);
     }
-    map.get_mut(key).expect("it was just put there")
+    let key = if map.len() >= most && !key.is_empty() { OVERFLOW } else { key };
+    change(map.entry(key.to_owned()).or_default());
+}
+
+pub fn count(counts: &mut Counts, name: &str, more: i64, most_names: usize) {
+    capped(counts, name, most_names, |held| *held += more);
 }
 
 fn note_latest(latest: &mut BTreeMap<String, Time>, name: &str, time: Time) {
-    if let Some(held) = latest.get_mut(name) {
-        *held = time.max(*held);
-        return;
+    if latest.len() >= MOST_UNMERGED {
+        keep_latest(latest);
     }
-    latest.insert(name.to_owned(), time);
-    if latest.len() > MOST_OF_A_KIND
-        && let Some(oldest) = latest.iter().min_by_key(|(_, time)| **time).map(|(name, _)| name.clone())
-    {
-        latest.remove(&oldest);
+    capped(latest, name, usize::MAX, |held| *held = time.max(*held));
+}
+
+fn keep_latest(latest: &mut BTreeMap<String, Time>) {
+    if latest.len() > MOST_OF_A_KIND {
+        let mut all = Vec::from_iter(std::mem::take(latest));
+        all.sort_by_key(|(_, time)| *time);
+        latest.extend(all.into_iter().rev().take(MOST_OF_A_KIND));
     }
 }
 

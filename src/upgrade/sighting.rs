@@ -1,10 +1,15 @@
 //! The ways in which a version shows itself.
 
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::fast::FixedState;
 use strum::{EnumString, IntoStaticStr};
 
 use super::{KUBERNETES, OPENSHIFT, version};
 use crate::denial::subject::SERVICE_ACCOUNT_PREFIX;
-use crate::spans::Spans;
+use crate::spans::{Span, Spans};
+use crate::time::Time;
 
 /// When a version was seen. One that is away for half an hour has gone: the rollout has settled.
 pub type Episodes = Spans<1800>;
@@ -73,7 +78,7 @@ impl<'a> Sighting<&'a str> {
     }
 
     /// Anyone can send any user agent, so the platform's version is taken only from the apiserver's own user.
-    pub fn in_agent(user: &'a str, agent: &'a str) -> Option<Self> {
+    fn in_agent(user: &'a str, agent: &'a str) -> Option<Self> {
         let (program, rest) = agent.split_at(agent.bytes().position(|byte| byte == b'/')?);
         let version = &rest[1..rest.bytes().position(|byte| byte == b' ').unwrap_or(rest.len())];
         if version.starts_with("v0.0.0")
@@ -119,21 +124,30 @@ impl<'a> Sighting<&'a str> {
     }
 }
 
-/// The sightings of one cluster in a batch. Looking one up allocates nothing.
+/// The sightings of one cluster in a batch, by a hash of what showed them. Seeing one again allocates nothing.
 #[derive(Clone, Debug, Default)]
-pub struct Sightings(std::collections::BTreeMap<u64, (Sighting, Episodes)>);
+pub struct Sightings(HashMap<u64, (Sighting, Episodes), FixedState>);
 
 impl Sightings {
-    pub fn add(&mut self, sighting: Sighting<&str>, time: crate::time::Time) {
+    pub fn add(&mut self, sighting: Sighting<&str>, time: Time) {
+        self.note(sighting, time, || Some(sighting));
+    }
+
+    pub fn add_agent(&mut self, user: &str, agent: &str, time: Time) {
         /// A client can invent versions.
         const MOST_AGENTS: usize = 2000;
-        let key = std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), sighting);
-        if self.0.len() < MOST_AGENTS || sighting.evidence != Evidence::Agent || self.0.contains_key(&key) {
-            self.0
-                .entry(key)
-                .or_insert_with(|| (sighting.owned(), Episodes::default()))
-                .1
-                .add(crate::spans::Span::at(time));
+        let has_room = self.0.len() < MOST_AGENTS;
+        self.note((user, agent), time, || {
+            Sighting::in_agent(user, agent).filter(|sighting| has_room || sighting.evidence != Evidence::Agent)
+        });
+    }
+
+    fn note<'a>(&mut self, sign: impl Hash, time: Time, read: impl FnOnce() -> Option<Sighting<&'a str>>) {
+        let key = foldhash::quality::FixedState::default().hash_one(sign);
+        if let Some((_, episodes)) = self.0.get_mut(&key) {
+            episodes.add(Span::at(time));
+        } else if let Some(sighting) = read() {
+            self.0.insert(key, (sighting.owned(), Episodes::from_iter([Span::at(time)])));
         }
     }
 

@@ -5,16 +5,8 @@ use crate::cluster::{NameSource, Shown};
 use crate::decode::json::{self, Object};
 use crate::decode::{Context, Decoder};
 use crate::denial::{Cause, Denial, Source, cloud};
-use crate::time::Time;
 
-#[derive(serde::Deserialize)]
-struct Logged<'a> {
-    timestamp: i64,
-    #[serde(borrow)]
-    message: json::Text<'a>,
-}
-
-pub fn cloudwatch(decoder: &mut Decoder, object: &Object<'_>, context: Context<'_>) -> bool {
+pub fn cloudwatch<'e>(decoder: &mut Decoder, object: &Object<'e>, context: Context<'_>) -> bool {
     // A cluster's log group also has the logs of its other components, which repeat the audit log's denials.
     let is_other = |stream: json::Text<'_>| {
         !stream.starts_with("kube-apiserver-audit")
@@ -33,23 +25,27 @@ pub fn cloudwatch(decoder: &mut Decoder, object: &Object<'_>, context: Context<'
     let cluster =
         name.map(|name| object.text("owner").map_or(name.to_owned(), |account| format!("{name}@{}", &*account)));
     let context = context.named(cluster.as_deref(), NameSource::Envelope);
-    // Each pass over escaped text is slow, so the usual shape is read in one.
-    let Ok(logged) = serde_json::from_str::<Vec<Logged<'_>>>(events) else {
-        return decoder.unwrap("EKS", events, context);
-    };
+    let Some(events) = json::items(events) else { return decoder.unwrap("EKS", events, context) };
     decoder.saw_format("EKS");
-    for (index, Logged { timestamp, message }) in logged.iter().enumerate() {
-        decoder.document(
-            message.as_bytes(),
-            context.at(Some(Time::from_micros(timestamp.saturating_mul(1000)))).part(index).deeper(),
-        );
+    let mut events = events.enumerate().peekable();
+    if events.peek().is_none() {
+        return decoder.skip();
     }
-    !logged.is_empty() || decoder.skip()
+    for (index, event) in events {
+        // The usual shape need not be tried against every other envelope.
+        let logged = |event: Object<'e>| Some((event.get("message")?, event.get("timestamp").and_then(json::time)));
+        let (content, time) = Object::parse(event).and_then(logged).unwrap_or((event, None));
+        decoder.value(content, context.at(time).part(index));
+    }
+    true
 }
 
 pub fn cloudtrail(decoder: &mut Decoder, object: &Object<'_>, context: Context<'_>) -> bool {
     if object.get("userIdentity").is_none() {
         return false;
+    }
+    if decoder.is_damaged(object, context) {
+        return true;
     }
     decoder.saw_format("CloudTrail");
     let text = |path| object.text(path).map(|text| text.to_string());

@@ -37,7 +37,7 @@ pub fn audit_table_row(decoder: &mut Decoder, object: &Object<'_>, context: Cont
         // Exports give the columns that are objects as strings of JSON.
         let is_object = matches!(*key, "user" | "objectRef" | "responseStatus" | "requestObject" | "annotations");
         match json::string(value).filter(|_| is_object) {
-            Some(text) => Object::parse(&text).is_ok().then(|| format!("\"{key}\":{}", &*text)),
+            Some(text) => Object::parse(&text).is_some().then(|| format!("\"{key}\":{}", &*text)),
             None => Some(format!("\"{key}\":{value}")),
         }
     };

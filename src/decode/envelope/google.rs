@@ -26,7 +26,11 @@ struct Entry<'a> {
 }
 
 pub fn audit_entry(decoder: &mut Decoder, outer: &Object<'_>, context: Context<'_>) -> bool {
-    let Some(payload) = outer.get("protoPayload").and_then(|payload| Object::parse(payload).ok()) else { return false };
+    let Some(payload) = outer.get("protoPayload") else { return false };
+    if decoder.is_damaged(outer, context) {
+        return true;
+    }
+    let Some(payload) = Object::parse(payload) else { return false };
     let entry = Entry { outer, payload };
     if entry.payload.text("serviceName").as_deref() == Some("k8s.io") {
         decoder.saw_format("GKE");

@@ -9,7 +9,7 @@ mod shipper;
 
 pub use otlp_protobuf::{field_length, is_protobuf};
 
-use super::json::Object;
+use super::json::{self, Object};
 use super::{Context, Decoder};
 
 /// Opens `object` if it is this kind of envelope, and says whether it was.
@@ -41,6 +41,15 @@ impl Decoder {
     fn skip(&mut self) -> bool {
         self.batch.read.skipped += 1;
         true
+    }
+
+    /// For an envelope whose inner members are read here: damage among them would pass for their absence.
+    fn is_damaged(&mut self, object: &Object<'_>, context: Context<'_>) -> bool {
+        let is_damaged = !json::is_valid(object.json());
+        if is_damaged {
+            self.damaged(object.json().as_bytes(), context);
+        }
+        is_damaged
     }
 
     /// Decodes what an envelope of `format` holds.

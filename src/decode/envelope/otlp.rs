@@ -3,7 +3,7 @@
 use crate::cluster::NameSource;
 use crate::decode::json::{self, Object};
 use crate::decode::split::entry::has_record;
-use crate::decode::{Context, Decoder, MOST_NESTING, naming};
+use crate::decode::{Context, Decoder, MOST_NESTING};
 
 const CLUSTER_ATTRIBUTES: &[&str] =
     &["k8s.cluster.name", "openshift.cluster.uid", "k8s.cluster.uid", "openshift.cluster_id"];
@@ -13,6 +13,9 @@ pub fn logs(decoder: &mut Decoder, object: &Object<'_>, context: Context<'_>) ->
     let is_one_resource = object.get("scopeLogs").is_some();
     if object.get("resourceLogs").is_none() && !is_one_resource {
         return false;
+    }
+    if decoder.is_damaged(object, context) {
+        return true;
     }
     decoder.saw_format("OTLP");
     let mut read = |resource: &Object<'_>, context: Context<'_>| {
@@ -36,8 +39,9 @@ fn each_object(
     context: Context<'_>,
     mut visit: impl FnMut(&Object<'_>, Context<'_>),
 ) {
-    let each = |index, item: &str| Object::parse(item).iter().for_each(|item| visit(item, context.part(index)));
-    json::each(object.get(member).unwrap_or("[]"), each).ok();
+    for (index, item) in object.get(member).and_then(json::items).into_iter().flatten().enumerate() {
+        Object::parse(item).inspect(|item| visit(item, context.part(index)));
+    }
 }
 
 /// Goes on with what `attributes` say of the cluster.
@@ -47,18 +51,13 @@ fn described(
     context: Context<'_>,
     then: impl FnOnce(&mut Decoder, Context<'_>),
 ) {
-    let Ok(object) = Object::parse(attributes) else { return then(decoder, context) };
+    let Some(object) = Object::parse(attributes) else { return then(decoder, context) };
     if matches!(object.text("openshift.log.source").or(object.text("log_source")).as_deref(), Some("auditd" | "ovn")) {
         decoder.skip();
         return;
     }
     let cluster = CLUSTER_ATTRIBUTES.iter().find_map(|name| object.text(name));
-    let by_rule = naming::by_field(&decoder.rules.clusters, context.rule, attributes.as_bytes());
-    let context = context.named(cluster.as_deref(), NameSource::Envelope);
-    let outer = decoder.stated.len();
-    decoder.state_versions_in(attributes.as_bytes());
-    then(decoder, by_rule.as_ref().map_or(context, |(rule, name)| context.ruled(*rule, name)));
-    decoder.stated.truncate(outer);
+    decoder.described_by(&object, context.named(cluster.as_deref(), NameSource::Envelope), then);
 }
 
 fn record(decoder: &mut Decoder, log: &Object<'_>, context: Context<'_>) {
@@ -71,7 +70,7 @@ fn record(decoder: &mut Decoder, log: &Object<'_>, context: Context<'_>) {
 
 /// An AnyValue as ordinary JSON.
 fn plain(value: Option<&str>, depth: u8) -> String {
-    let Some(value) = value.filter(|_| depth < MOST_NESTING).and_then(|value| Object::parse(value).ok()) else {
+    let Some(value) = value.filter(|_| depth < MOST_NESTING).and_then(Object::parse) else {
         return "null".to_owned();
     };
     if let Some(scalar) =
@@ -91,15 +90,12 @@ fn plain(value: Option<&str>, depth: u8) -> String {
 /// A list of KeyValues as an ordinary object.
 fn members(list: Option<&str>, depth: u8) -> String {
     let member = |pair: &str| {
-        let pair = Object::parse(pair).ok()?;
+        let pair = Object::parse(pair)?;
         Some(format!("{}:{}", pair.get("key").filter(|key| key.starts_with('"'))?, plain(pair.get("value"), depth)))
     };
     format!("{{{}}}", joined(list, member))
 }
 
 fn joined(list: Option<&str>, convert: impl Fn(&str) -> Option<String>) -> String {
-    let mut text = String::new();
-    json::each(list.unwrap_or("[]"), |_, item| text.extend(convert(item).map(|item| item + ","))).ok();
-    text.pop();
-    text
+    Vec::from_iter(list.and_then(json::items).into_iter().flatten().filter_map(convert)).join(",")
 }

@@ -80,17 +80,13 @@ pub fn carrier(decoder: &mut Decoder, object: &Object<'_>, context: Context<'_>)
 
 pub fn list(decoder: &mut Decoder, object: &Object<'_>, context: Context<'_>) -> bool {
     // Loki has a list of [time, line] for each stream.
-    if let Some(values) = object.get("values").filter(|_| object.get("stream").is_some()) {
-        let read = json::each(values, |index, pair| {
-            let mut time = None;
-            let mut member = |place: usize, value: &str| match place {
-                0 => time = json::time(value),
-                1 => decoder.value(value, context.at(time).part(index)),
-                _ => {}
-            };
-            json::each(pair, &mut member).ok();
-        });
-        return read.is_ok();
+    if let Some(values) = object.get("values").filter(|_| object.get("stream").is_some()).and_then(json::items) {
+        for (index, pair) in values.enumerate() {
+            let parts = json::items(pair).and_then(|mut parts| Some((json::time(parts.next()?), parts.next()?)));
+            let (time, line) = parts.unwrap_or((None, pair));
+            decoder.value(line, context.at(time).part(index));
+        }
+        return true;
     }
     let is_list = |content: &&str| content.starts_with('[');
     match LISTS.iter().find_map(|(member, format)| Some((object.get(member).filter(is_list)?, *format))) {

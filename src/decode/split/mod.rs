@@ -9,8 +9,8 @@ mod scan;
 use std::ops::Range;
 
 use memchr::{memchr, memchr_iter, memrchr};
+pub use scan::whole_members;
 use scan::{End, Scan};
-pub use scan::{depth, whole_members};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
@@ -82,6 +82,15 @@ impl Splitter {
     pub fn split(&mut self, bytes: &[u8], is_last: bool, mut found: impl FnMut(Piece)) -> usize {
         let mut at = 0;
         while at < bytes.len() {
+            // Nearly all of any input is one event after another, each on a line.
+            if self.has_had_events
+                && let Some(length) = self.object_line(&bytes[at..], false)
+                && bytes[at + length] == b'\n'
+            {
+                found(Piece { range: at..at + length, line: self.line, shape: Shape::ObjectLine });
+                (at, self.line) = (at + length + 1, self.line + 1);
+                continue;
+            }
             let (length, shape) = match self.step(bytes, at, is_last) {
                 Step::Piece(length, _) if length > self.most_bytes => (length, Some(Shape::TooLarge)),
                 Step::Piece(length, shape) => (length, Some(shape)),
@@ -175,17 +184,20 @@ impl Splitter {
         Step::Skip(length)
     }
 
+    /// The length of the line that starts `rest`, if it can be taken for one object.
+    #[inline]
+    fn object_line(&self, rest: &[u8], is_last: bool) -> Option<usize> {
+        if !self.trusts_lines || self.state != State::Top || !rest.starts_with(b"{\"") {
+            return None;
+        }
+        let end = memchr(b'\n', rest).or(is_last.then_some(rest.len())).filter(|end| *end <= self.most_bytes)?;
+        Some(rest[..end].trim_ascii_end()).filter(|line| line.ends_with(b"}")).map(<[u8]>::len)
+    }
+
     fn json(&mut self, bytes: &[u8], at: usize, is_last: bool) -> Step {
         let rest = &bytes[at..];
-        if self.trusts_lines
-            && self.state == State::Top
-            && rest.starts_with(b"{\"")
-            && let Some(end) =
-                memchr(b'\n', rest).or(is_last.then_some(rest.len())).filter(|end| *end <= self.most_bytes)
-            && let line = rest[..end].trim_ascii_end()
-            && line.ends_with(b"}")
-        {
-            return Step::Piece(line.len(), Shape::ObjectLine);
+        if let Some(length) = self.object_line(rest, is_last) {
+            return Step::Piece(length, Shape::ObjectLine);
         }
         let mut scan = Scan::value(rest);
         if let (End::Whole(length), false) = (scan.end, self.trusts_lines)

@@ -88,12 +88,6 @@ fn string_end(bytes: &[u8], mut at: usize) -> End {
     End::Unfinished
 }
 
-/// How many brackets are open at the end of this start of a value. Zero if it is not one.
-pub fn depth(start: &[u8]) -> usize {
-    let scan = Scan::value(start);
-    if scan.end == End::Unfinished { scan.open.len() } else { 0 }
-}
-
 /// The start of a cut object, up to the end of its last whole member.
 pub fn whole_members(cut: &[u8]) -> &[u8] {
     &cut[..Scan::value(cut).members_end]

@@ -6,7 +6,7 @@ mod walk;
 
 use std::io::Read;
 use std::path::PathBuf;
-use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
+use std::sync::mpsc::{Receiver, TrySendError, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
@@ -23,6 +23,9 @@ use crate::time::Time;
 
 /// Small enough to stay in a core's cache from being read to being decoded.
 const CHUNK_BYTES: usize = 256 << 10;
+/// A batch starts each cluster anew, so it ends only at one of these, or with its file.
+const BATCH_CHUNKS: usize = 256;
+const BATCH_DENIALS: u64 = 1000;
 
 pub struct Job<'a> {
     pub paths: &'a [PathBuf],
@@ -47,6 +50,14 @@ struct Work<'a> {
     failure: Mutex<Option<anyhow::Error>>,
 }
 
+/// What one thread has decoded of one file, and not yet handed on.
+struct Worker<'a> {
+    work: &'a Work<'a>,
+    decoder: Decoder,
+    file: usize,
+    chunks: usize,
+}
+
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -66,12 +77,19 @@ impl Job<'_> {
         let receiver = Mutex::new(receiver);
         std::thread::scope(|threads| {
             for _ in 0..helpers {
-                threads.spawn(|| work.help(&receiver));
+                threads.spawn(|| Worker::new(&work).help(&receiver));
             }
-            let sender = sender;
+            let (sender, mut own) = (sender, Worker::new(&work));
+            // When the helpers are all busy, the thread that reads decodes too.
+            let mut decode = |chunk| {
+                if let Err(TrySendError::Full(chunk) | TrySendError::Disconnected(chunk)) = sender.try_send(chunk) {
+                    own.decode(chunk);
+                }
+            };
             walk::walk(self.paths, self.rules.limits.unpacked_bytes, &self.progress, &mut |path, content| {
-                work.file(path, content, &sender)
+                work.file(path, content, &mut decode)
             })
+            .map(|()| own.hand_on())
         })?;
         self.progress.finish_and_clear();
         match locked(&work.failure).take() {
@@ -82,18 +100,11 @@ impl Job<'_> {
 }
 
 impl Work<'_> {
-    fn help(&self, chunks: &Mutex<Receiver<Chunk>>) {
-        let next = || locked(chunks).recv().ok();
-        while let Some(chunk) = next() {
-            self.decode(chunk);
-        }
-    }
-
-    fn file(&self, path: &str, content: walk::Content<'_>, helpers: &SyncSender<Chunk>) {
+    fn file(&self, path: &str, content: walk::Content<'_>, decode: &mut dyn FnMut(Chunk)) {
         match content {
             Ok(reader) => {
                 let file = locked(&self.report).begin(path);
-                if let Err(error) = self.split(file, path.into(), reader, helpers) {
+                if let Err(error) = self.split(file, path.into(), reader, decode) {
                     locked(&self.report).trouble(path, format!("it stops early: {error}"));
                 }
             }
@@ -108,7 +119,7 @@ impl Work<'_> {
         file: usize,
         path: Arc<str>,
         reader: &mut dyn Read,
-        helpers: &SyncSender<Chunk>,
+        decode: &mut dyn FnMut(Chunk),
     ) -> std::io::Result<()> {
         let mut splitter = Splitter::new(self.job.rules.limits.record_bytes);
         let (mut bytes, mut filled) = (self.buffer(0), 0);
@@ -133,10 +144,7 @@ impl Work<'_> {
             let mut next = self.buffer(filled - done);
             next[..filled - done].copy_from_slice(&bytes[done..filled]);
             filled -= done;
-            let chunk = Chunk { file, path: path.clone(), bytes: std::mem::replace(&mut bytes, next), pieces };
-            if let Err(TrySendError::Full(chunk) | TrySendError::Disconnected(chunk)) = helpers.try_send(chunk) {
-                self.decode(chunk);
-            }
+            decode(Chunk { file, path: path.clone(), bytes: std::mem::replace(&mut bytes, next), pieces });
             if is_last {
                 self.recycle(bytes);
                 return outcome;
@@ -156,19 +164,46 @@ impl Work<'_> {
             locked(&self.spare_buffers).push(buffer);
         }
     }
+}
 
-    fn decode(&self, chunk: Chunk) {
-        let mut decoder = Decoder::new(self.job.rules.clone(), Time::now());
+impl<'a> Worker<'a> {
+    fn new(work: &'a Work<'a>) -> Worker<'a> {
+        Worker { work, decoder: Decoder::new(work.job.rules.clone(), Time::now()), file: 0, chunks: 0 }
+    }
+
+    fn help(mut self, chunks: &Mutex<Receiver<Chunk>>) {
+        let next = || locked(chunks).recv().ok();
+        while let Some(chunk) = next() {
+            self.decode(chunk);
+        }
+        self.hand_on();
+    }
+
+    fn decode(&mut self, chunk: Chunk) {
+        if chunk.file != self.file {
+            self.hand_on();
+        }
+        (self.file, self.chunks, self.decoder.now) = (chunk.file, self.chunks + 1, Time::now());
         for piece in &chunk.pieces {
             let context = Context::new(Place::File { path: &chunk.path, line: piece.line });
-            decoder.file_piece(piece, &chunk.bytes, context.named(self.job.cluster, NameSource::Caller));
+            self.decoder.file_piece(piece, &chunk.bytes, context.named(self.work.job.cluster, NameSource::Caller));
         }
-        self.recycle(chunk.bytes);
-        let batch = decoder.finish();
+        self.decoder.give_up_on_parts();
+        self.work.recycle(chunk.bytes);
+        if self.chunks >= BATCH_CHUNKS || self.decoder.batch().read.denials >= BATCH_DENIALS {
+            self.hand_on();
+        }
+    }
+
+    fn hand_on(&mut self) {
+        if std::mem::take(&mut self.chunks) == 0 {
+            return;
+        }
+        let (Work { report, sink, failure, .. }, batch) = (self.work, self.decoder.finish());
         // A file that is no log at all is skipped as a whole, and leaves no rejected records.
-        let is_log = locked(&self.report).add(chunk.file, &batch);
-        if is_log && let Err(error) = (self.sink)(batch) {
-            locked(&self.failure).get_or_insert(error);
+        let is_log = locked(report).add(self.file, &batch);
+        if is_log && let Err(error) = sink(batch) {
+            locked(failure).get_or_insert(error);
         }
     }
 }

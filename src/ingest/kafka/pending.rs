@@ -141,7 +141,7 @@ impl Pending {
     fn send(&mut self) {
         let mut commit = Commit::default();
         for (name, topic) in &mut self.topics {
-            let Some(decoder) = topic.decoder.take() else { continue };
+            let Some(mut decoder) = topic.decoder.take() else { continue };
             commit.batches.push((InputName::topic(name), decoder.finish()));
             for cursor in topic.cursors.values_mut().filter(|cursor| cursor.read != cursor.stored) {
                 cursor.sent = cursor.read;

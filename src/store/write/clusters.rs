@@ -21,7 +21,7 @@ const MOST_SPANS: usize = 2000;
 #[derive(sqlx::FromRow)]
 pub struct Cluster {
     id: i32,
-    name: String,
+    pub name: String,
     name_source: NameSource,
     input: Option<String>,
     shown: i32,
@@ -115,8 +115,8 @@ impl Clusters {
         now: Time,
     ) -> Result<()> {
         let mut counts = BTreeMap::<(i32, Time), i64>::new();
-        for sign in fresh.iter().filter(|fresh| restart::is_sign(&fresh.entry.denial)) {
-            *counts.entry((sign.cluster, sign.entry.denial.time.floor(SECOND))).or_default() += 1;
+        for sign in fresh.iter().filter(|fresh| restart::is_sign(&fresh.entry.refusal.denial)) {
+            *counts.entry((sign.cluster, sign.entry.time.floor(SECOND))).or_default() += 1;
         }
         if counts.is_empty() {
             return Ok(());

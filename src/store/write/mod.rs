@@ -87,9 +87,9 @@ impl Store {
         let mut tallies = BTreeMap::<PairKey, Tally>::new();
         let mut added = vec![0; commit.batches.len()];
         for Fresh { cluster, batch, entry } in &fresh {
-            let pattern = *moved.get(&entry.pattern).unwrap_or(&entry.pattern);
-            let tally = tallies.entry((*cluster, pattern)).or_insert_with(|| Tally::starting_with(&entry.denial));
-            tally.add(&entry.denial, &self.rules.folds, &self.rules.limits);
+            let pattern = *moved.get(&entry.refusal.pattern).unwrap_or(&entry.refusal.pattern);
+            let tally = tallies.entry((*cluster, pattern)).or_insert_with(|| Tally::starting_with(entry));
+            tally.add(entry, &self.rules.folds, &self.rules.limits);
             added[*batch] += 1;
         }
 

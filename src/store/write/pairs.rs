@@ -11,8 +11,8 @@ use sqlx::types::Json;
 use super::clusters::{Cluster, Clusters};
 use super::patterns::Change;
 use super::{PairKey, days};
+use crate::batch::Entry;
 use crate::batch::tally::Tally;
-use crate::denial::Denial;
 use crate::id::Id;
 use crate::limits::Limits;
 use crate::pattern::activity::{RECENT_SPANS, Timeline, Times};
@@ -41,7 +41,7 @@ struct Pair {
 struct Sample<'a> {
     key: PairKey,
     is_recent: bool,
-    denial: &'a Denial,
+    entry: &'a Entry,
 }
 
 pub async fn add(
@@ -95,7 +95,7 @@ pub async fn add(
     }
     save_counted(db, &counted, now).await?;
     save_judged(db, &only_judged).await?;
-    save_samples(db, &samples).await?;
+    save_samples(db, &samples, clusters).await?;
     Ok(changes)
 }
 
@@ -130,11 +130,11 @@ impl Pair {
         let (is_new, recent) = (self.count == 0, &tally.recent_sample);
         if is_new || tally.seen.first <= self.first_seen {
             self.first_seen = tally.seen.first;
-            samples.push(Sample { key: self.key(), is_recent: false, denial: &tally.first_sample });
+            samples.push(Sample { key: self.key(), is_recent: false, entry: &tally.first_sample });
         }
         if is_new || (self.sampled.floor(HOUR), recent.time) <= (recent.time.floor(HOUR), self.sampled) {
             self.sampled = recent.time;
-            samples.push(Sample { key: self.key(), is_recent: true, denial: recent });
+            samples.push(Sample { key: self.key(), is_recent: true, entry: recent });
         }
         self.count += tally.count;
         self.last_seen = self.last_seen.max(tally.seen.last);
@@ -258,7 +258,7 @@ async fn save_judged(db: &mut PgConnection, rows: &[&Pair]) -> Result<()> {
     Ok(())
 }
 
-async fn save_samples(db: &mut PgConnection, samples: &[Sample<'_>]) -> Result<()> {
+async fn save_samples(db: &mut PgConnection, samples: &[Sample<'_>], clusters: &Clusters) -> Result<()> {
     if samples.is_empty() {
         return Ok(());
     }
@@ -270,9 +270,9 @@ async fn save_samples(db: &mut PgConnection, samples: &[Sample<'_>]) -> Result<(
     .bind(each(samples, |sample| sample.key.1))
     .bind(each(samples, |sample| sample.key.0))
     .bind(each(samples, |sample| sample.is_recent))
-    .bind(each(samples, |sample| sample.denial.time))
-    .bind(each(samples, |sample| sample.denial.audit_id.as_deref().unwrap_or_default()))
-    .bind(each(samples, |sample| to_json(sample.denial)))
+    .bind(each(samples, |sample| sample.entry.time))
+    .bind(each(samples, |sample| sample.entry.audit_id.as_deref().unwrap_or_default()))
+    .bind(each(samples, |sample| to_json(&sample.entry.denial(&clusters.by_id[&sample.key.0].name))))
     .execute(db)
     .await?;
     Ok(())

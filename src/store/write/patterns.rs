@@ -20,10 +20,9 @@ use crate::time::{DAY, Time};
 pub async fn admit(db: &mut PgConnection, fresh: &[Fresh<'_>], rules: &Rules, now: Time) -> Result<HashMap<Id, Id>> {
     let mut examples = foldhash::HashMap::<Id, &Denial>::default();
     let mut pods = foldhash::HashSet::default();
-    for denial in fresh {
-        let (pattern, denial) = (denial.entry.pattern, &denial.entry.denial);
-        examples.entry(pattern).or_insert(denial);
-        pods.extend(denial.subject.as_deref().zip(denial.pod.as_deref()));
+    for Fresh { entry, .. } in fresh {
+        examples.entry(entry.refusal.pattern).or_insert(&entry.refusal.denial);
+        pods.extend(entry.refusal.denial.subject.as_deref().zip(entry.pod.as_deref()));
     }
     if examples.is_empty() {
         return Ok(HashMap::new());

@@ -1,0 +1,150 @@
+//! The fast path: what an audit event is, from its outermost members alone.
+//!
+//! On any doubt the answer is `None`, and the event is parsed in full.
+
+mod layout;
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+use super::json::{self, Object, Text};
+use super::versions::may_show_version;
+use crate::time::Time;
+
+const SUCCESS: &str = r#"{"metadata":{},"code":200}"#;
+
+/// The JSON of each member that matters. It is empty if the event lacks it.
+#[derive(Default)]
+pub struct Glance<'a> {
+    audit_id: &'a str,
+    stage: &'a str,
+    uri: &'a str,
+    verb: &'a str,
+    user: &'a str,
+    impersonated: &'a str,
+    agent: &'a str,
+    object: &'a str,
+    status: &'a str,
+    request_body: &'a str,
+    response_body: &'a str,
+    time: &'a str,
+    annotations: &'a str,
+    openshift: &'a str,
+    has_repeats: bool,
+}
+
+/// What every event says, allowed or not.
+pub struct Request<'a> {
+    pub time: Time,
+    pub verb: &'a str,
+    pub caller: Text<'a>,
+    /// Empty if the caller acts as someone else: then it says nothing of the caller's version.
+    pub agent: &'a str,
+    pub openshift_cluster: Option<Text<'a>>,
+}
+
+impl<'a> Glance<'a> {
+    /// Fills a new glance, and says whether `json` is an event in the apiserver's own layout.
+    pub fn reads_in_order(&mut self, json: &'a str) -> bool {
+        layout::read(json, self).is_some()
+    }
+
+    /// `None` if `object` is not an audit event.
+    pub fn at(object: &Object<'a>) -> Option<Glance<'a>> {
+        let mut glance = Glance::default();
+        object.members().for_each(|member| glance.take(member.key(), || member.value()));
+        let has_outcome = !glance.status.is_empty() || !glance.stage.is_empty();
+        (!glance.audit_id.is_empty() || (!glance.verb.is_empty() && has_outcome)).then_some(glance)
+    }
+
+    #[inline(always)]
+    fn take(&mut self, key: &[u8], value: impl FnOnce() -> &'a str) {
+        let member = match key {
+            b"auditID" => &mut self.audit_id,
+            b"stage" => &mut self.stage,
+            b"requestURI" => &mut self.uri,
+            b"verb" => &mut self.verb,
+            b"user" => &mut self.user,
+            b"impersonatedUser" => &mut self.impersonated,
+            b"userAgent" => &mut self.agent,
+            b"objectRef" => &mut self.object,
+            b"responseStatus" => &mut self.status,
+            b"requestObject" => &mut self.request_body,
+            b"responseObject" => &mut self.response_body,
+            b"requestReceivedTimestamp" => &mut self.time,
+            b"annotations" => &mut self.annotations,
+            b"openshift" => &mut self.openshift,
+            _ => return,
+        };
+        self.has_repeats |= !std::mem::replace(member, value()).is_empty();
+    }
+
+    #[inline(always)]
+    pub fn request(&self) -> Option<Request<'a>> {
+        if self.has_repeats {
+            return None;
+        }
+        Some(Request {
+            time: json::unquoted(self.time)?.parse().ok().filter(|time| *time > Time::MIN)?,
+            verb: json::unquoted(self.verb).filter(|verb| verb.bytes().all(|byte| byte.is_ascii_lowercase()))?,
+            caller: member(self.user, "username")?,
+            agent: match self.impersonated {
+                "" => json::plain(self.agent)?,
+                other => member(other, "username").filter(|name| !name.is_empty()).map(|_| "")?,
+            },
+            openshift_cluster: if self.openshift.is_empty() {
+                None
+            } else {
+                Some(member(self.openshift, "cluster_id")?)
+            },
+        })
+    }
+
+    /// Whether the request was not refused, and shows nothing but that its cluster and its caller are alive.
+    pub fn is_ordinary(&self, request: &Request<'_>) -> bool {
+        static REFUSAL: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("403"));
+        let is_allowed = match self.status {
+            "" => self.stage == r#""RequestReceived""#,
+            SUCCESS => true,
+            status => REFUSAL.find(status.as_bytes()).is_none(),
+        };
+        // The body of an Event can report a cloud's refusal, and a few writes show a version.
+        let has_body = !self.request_body.is_empty();
+        let says_more =
+            |resource: Text<'_>| (has_body && &*resource == "events") || may_show_version(&resource, &request.caller);
+        let may_say_more = has_body || matches!(request.verb, "create" | "update" | "patch");
+        is_allowed && !(may_say_more && member(self.object, "resource").is_none_or(says_more))
+    }
+
+    /// All that a denial is made from, but for its cluster, time, audit ID and pod.
+    pub fn substance<'r>(&'r self, request: &'r Request<'_>) -> Option<[&'r str; 9]> {
+        let path = &self.uri[..memchr::memchr(b'?', self.uri.as_bytes()).unwrap_or(self.uri.len())];
+        let Glance { verb, agent, object, status, request_body, response_body, annotations, .. } = *self;
+        let parts = [&request.caller, verb, path, agent, object, status, request_body, response_body, annotations];
+        self.impersonated.is_empty().then_some(parts)
+    }
+
+    pub fn audit_id(&self) -> Option<&'a str> {
+        json::plain(self.audit_id)
+    }
+
+    /// Empty if the caller has no pod.
+    pub fn pod(&self) -> Option<&'a str> {
+        static KEY: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("pod-name"));
+        let Some(at) = KEY.find(self.user.as_bytes()) else { return Some("") };
+        // A quote inside a string is always escaped, so this can only be a key.
+        self.user[..at].strip_suffix(r#""authentication.kubernetes.io/"#)?.strip_suffix(['{', ','])?;
+        json::leading_plain(self.user[at..].strip_prefix(r#"pod-name":["#)?)
+    }
+}
+
+/// A string in an object. The apiserver writes those that are asked for first, which saves a pass.
+#[inline(always)]
+fn member<'a>(object: &'a str, key: &str) -> Option<Text<'a>> {
+    let rest = object.as_bytes().strip_prefix(b"{\"").and_then(|rest| rest.strip_prefix(key.as_bytes()));
+    match rest.filter(|rest| rest.starts_with(b"\":")).and_then(|_| json::leading_plain(&object[key.len() + 4..])) {
+        Some(text) => Some(Text(text.into())),
+        None => Object::parse(object)?.text(key),
+    }
+}

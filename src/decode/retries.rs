@@ -1,0 +1,62 @@
+//! A client that is refused tries again, in the same words. Such a denial is parsed and classified only once.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::event::Event;
+use super::glance::{Glance, Request};
+use super::{Context, Decoder, audit};
+use crate::batch::{Key, Refusal};
+
+/// When this many are known, all are forgotten.
+const MOST_KNOWN: usize = 4096;
+const MOST_BYTES: usize = 8192;
+
+#[derive(Default)]
+pub struct Retries {
+    /// By [`Glance::substance`], which is compared in full.
+    known: HashMap<Box<[u8]>, Arc<Refusal>>,
+    substance: Vec<u8>,
+}
+
+impl Decoder {
+    /// Counts the event if it is a denial. `None`, having counted nothing, leaves it to the full parse.
+    pub(super) fn retry(
+        &mut self,
+        json: &str,
+        glance: &Glance<'_>,
+        request: &Request<'_>,
+        context: Context<'_>,
+    ) -> Option<()> {
+        let (audit_id, pod) = (glance.audit_id()?, glance.pod()?);
+        let refusal = self.refusal(json, glance.substance(request)?)?;
+        let key = Key::of_request(request.time, context.cluster, audit_id, &request.caller);
+        let time = self.hear_request(request, audit::shown_by(&refusal.denial), context);
+        self.add(context, refusal.at(key, time, audit_id, pod));
+        Some(())
+    }
+
+    fn refusal(&mut self, json: &str, parts: [&str; 9]) -> Option<Arc<Refusal>> {
+        if parts.iter().map(|part| part.len()).sum::<usize>() > MOST_BYTES {
+            return None;
+        }
+        let Retries { known, substance } = &mut self.retries;
+        substance.clear();
+        for part in parts {
+            substance.extend_from_slice(part.as_bytes());
+            // No UTF-8 has this byte.
+            substance.push(0xff);
+        }
+        if let Some(refusal) = known.get(&substance[..]) {
+            return Some(refusal.clone());
+        }
+        let event = serde_json::from_str(json).ok().filter(Event::is_refused)?;
+        let refusal = Refusal::of(audit::denial(&event), &self.rules.folds);
+        if known.len() >= MOST_KNOWN {
+            known.clear();
+        }
+        known.insert(substance[..].into(), refusal.clone());
+        Some(refusal)
+    }
+}
