@@ -174,16 +174,24 @@ CREATE TABLE pair_day (
 ) WITH (fillfactor = 85);
 CREATE INDEX ON pair_day (day);
 
+-- The sums of `pair_day` over the fleet, and over each cluster's patterns.
 CREATE TABLE pattern_day (
-    pattern    bigint NOT NULL,
-    day        timestamptz NOT NULL,
-    count      bigint NOT NULL,
-    first_seen timestamptz NOT NULL,
-    last_seen  timestamptz NOT NULL,
-    upto       bigint[] NOT NULL,
+    pattern bigint NOT NULL,
+    day     timestamptz NOT NULL,
+    count   bigint NOT NULL,
+    upto    bigint[] NOT NULL,
     PRIMARY KEY (pattern, day)
 ) WITH (fillfactor = 85);
 CREATE INDEX ON pattern_day (day);
+
+CREATE TABLE cluster_day (
+    cluster integer NOT NULL,
+    day     timestamptz NOT NULL,
+    count   bigint NOT NULL,
+    upto    bigint[] NOT NULL,
+    PRIMARY KEY (cluster, day)
+) WITH (fillfactor = 85);
+CREATE INDEX ON cluster_day (day);
 
 -- A pair's first denial, and the first of its latest hour.
 CREATE TABLE sample (

@@ -14,7 +14,7 @@ use crate::denial::Denial;
 use crate::denial::subject::{SERVICE_ACCOUNT_PREFIX, ServiceAccount};
 use crate::fix::Choices;
 use crate::fix::format::Format;
-use crate::ingest::files::locked;
+use crate::ingest::locked;
 use crate::ingest::scan::Scan;
 use crate::operator::Owners;
 use crate::pattern::{Folds, Pattern};

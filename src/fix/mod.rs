@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
 use crate::denial::PolicyRule;
+use crate::limits::Limits;
 use crate::pattern::Pattern;
 use crate::pattern::detail::Detail;
 use crate::time::HOUR;
@@ -44,6 +45,17 @@ impl Case {
             clusters: Vec::new(),
             sample: None,
         }
+    }
+
+    /// A cluster's noise must not add its namespaces to what a real denial elsewhere is granted.
+    pub fn add_cluster(&mut self, name: String, detail: &Detail, is_noise: bool, limits: &Limits) {
+        if !is_noise && std::mem::take(&mut self.is_restart_noise) {
+            self.detail = Detail::default();
+        }
+        if is_noise == self.is_restart_noise {
+            self.detail.merge(detail, limits);
+        }
+        self.clusters.push(name);
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use anyhow::Result;
 use tokio::runtime::Handle;
 
-use super::MOST_DENIALS;
-use super::files::{Job, Report, locked};
+use super::files::{Job, Report};
+use super::{MOST_DENIALS, locked};
 use crate::batch::Batch;
 use crate::input::InputName;
 use crate::store::Store;

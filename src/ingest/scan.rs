@@ -15,7 +15,7 @@ use crate::id::Id;
 use crate::operator::{self, Clues, Owners};
 use crate::pattern::activity::{Heard, Timeline};
 use crate::pattern::cap::Census;
-use crate::pattern::detail::Detail;
+
 use crate::pattern::restart::{self, Restarts, Signs};
 use crate::pattern::{Identity, Pattern, State};
 use crate::spans::Span;
@@ -92,8 +92,9 @@ impl Scan {
                 let recurring = timeline.recurrence(thresholds).at.is_some();
                 let active =
                     timeline.active_for(cluster.heard.last().unwrap_or_default(), &cluster.heard, thresholds).is_some();
-                let Case { pattern, detail, is_restart_noise, clusters, sample, .. } =
-                    cases.entry(*id).or_insert_with(|| blank(*id, &self.identities[id], tally.seen));
+                let case = cases.entry(*id).or_insert_with(|| blank(*id, &self.identities[id], tally.seen));
+                case.add_cluster(name.clone(), &tally.detail, timeline.last().is_none(), &self.rules.limits);
+                let Case { pattern, sample, .. } = case;
                 pattern.count += tally.count;
                 pattern.cluster_count += 1;
                 pattern.failing_cluster_count += i64::from(recurring && active);
@@ -101,13 +102,6 @@ impl Scan {
                 pattern.last_seen = pattern.last_seen.max(tally.seen.last);
                 pattern.recurring |= recurring;
                 pattern.active |= active;
-                if timeline.last().is_some() && std::mem::take(is_restart_noise) {
-                    *detail = Detail::default();
-                }
-                if timeline.last().is_some() || *is_restart_noise {
-                    detail.merge(&tally.detail, &self.rules.limits);
-                }
-                clusters.push(name.clone());
                 *sample = sample.take().or_else(|| tally.recent_sample.refusal.denial.message.clone());
             }
         }

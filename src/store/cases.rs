@@ -37,14 +37,10 @@ impl Store {
             let Some(case) = by_id.get_mut(&pattern) else { continue };
             let mut detail: Detail = from_json(&detail)?;
             detail.namespaces.retain(|namespace, _| filter.namespace.as_ref().is_none_or(|wanted| wanted == namespace));
-            // A cluster's noise must not add its namespaces to what a real denial elsewhere is granted.
+
             let is_noise =
                 recent.zip(restarts).is_some_and(|(times, restarts)| Timeline::new(&times, &restarts).last().is_none());
-            if !is_noise {
-                case.detail.merge(&detail, &limits);
-            }
-            case.is_restart_noise &= is_noise;
-            case.clusters.push(cluster);
+            case.add_cluster(cluster, &detail, is_noise, &limits);
         }
         for case in cases.iter_mut().take(if for_report { MOST_DESCRIBED } else { 0 }) {
             let filter = filter.clone().of_pattern(case.pattern.id);

@@ -53,9 +53,16 @@ impl Store {
     /// Clusters without denials are listed too, unless the filter asks for certain denials.
     pub async fn clusters(&self, filter: &Filter, retired: bool, sort: Sort, paging: &Paging) -> Result<Page<Cluster>> {
         let mut sql = filter.relations(self.now());
+        sql.text(", totals AS (SELECT cluster, ");
+        if filter.since.is_some() && !filter.narrows_patterns() {
+            filter.day_count(sql.text("(SELECT sum("));
+            filter.day_conditions(sql.text(")::bigint FROM cluster_day WHERE cluster = pairs.cluster"));
+            sql.text(")");
+        } else {
+            sql.text("sum(count)::bigint");
+        }
         sql.text(
-            ", totals AS (
-                 SELECT cluster, sum(count)::bigint AS count, count(*) AS pattern_count, min(first_seen) AS first_seen, max(last_seen) AS last_seen,
+            " AS count, count(*) AS pattern_count, min(first_seen) AS first_seen, max(last_seen) AS last_seen,
                      count(*) FILTER (WHERE recurring AND active AND pattern NOT IN (SELECT id FROM chosen WHERE state = 'muted')) AS failing_pattern_count
                  FROM pairs WHERE true",
         );

@@ -70,6 +70,10 @@ pub struct Filter {
     /// Words that must all occur in the subject, operator or request.
     #[arg(short, long, value_name = "WORDS")]
     pub q: Option<String>,
+    /// Only these patterns. Users cannot give it.
+    #[serde(skip)]
+    #[arg(skip)]
+    pub among: Option<Vec<Id>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -120,7 +124,8 @@ impl Filter {
                     subject_kind, operator, operator_source, team, runbook, state, least_namespace, greatest_namespace, totals.* ",
         );
         self.totals(&mut sql);
-        sql.text(" WHERE totals.count > 0")
+        // PostgreSQL would take `> 0` to leave a third of the rows, and plan for too few.
+        sql.text(" WHERE totals.count <> 0")
             .optional(" AND recurring = ", self.recurring)
             .optional(" AND active = ", self.active)
             .text(") ");
@@ -129,13 +134,17 @@ impl Filter {
 
     fn pattern_conditions(&self, sql: &mut Sql) {
         sql.optional(" AND id = ", self.pattern)
-            .optional(" AND operator = ", self.operator.as_deref())
+
+.optional(" AND operator = ", self.operator.as_deref())
             .optional(" AND team = ", self.team.as_deref())
             .optional(" AND subject_kind = ", self.subject_kind)
             .optional(" AND cause = ", self.cause)
             .optional(" AND verb = ", self.verb.as_deref())
             .optional(" AND state = ", self.state)
-.optional(" AND (state = 'muted' OR cause IN ('quota', 'node', 'namespace_terminating') OR (subject_kind NOT IN ('service_account', 'unknown') AND cause <> 'cloud_iam')) = ", self.noise);
+            .optional(" AND (state = 'muted' OR cause IN ('quota', 'node', 'namespace_terminating') OR (subject_kind NOT IN ('service_account', 'unknown') AND cause <> 'cloud_iam')) = ", self.noise);
+        if let Some(ids) = &self.among {
+            sql.text(" AND id = ANY(").value(ids).text(")");
+        }
         if let Some(subject) = &self.subject {
             sql.text(" AND subject = ANY(")
                 .value([subject.clone(), format!("{SERVICE_ACCOUNT_PREFIX}{subject}")])
@@ -187,44 +196,75 @@ impl Filter {
         }
         sql.text(" AS count FROM pair WHERE true")
             .optional(" AND last_seen >= ", window.since)
-            .optional(" AND first_seen < ", window.until);
-        if self.narrows_patterns() {
-            sql.text(" AND pattern IN (SELECT id FROM chosen)")
-                .optional(" AND namespaces ? ", self.namespace.as_deref());
-        }
-        if self.cluster.is_some() || self.selector.is_some() {
-            sql.text(" AND cluster IN (SELECT id FROM cluster WHERE true");
-            self.cluster_conditions(sql);
-            sql.text(")");
-        }
-        // The fence keeps each count from being worked out twice.
-        sql.text(" OFFSET 0) AS counted WHERE count > 0");
+            .optional(" AND first_seen < ", window.until)
+            .optional(" AND namespaces ? ", self.namespace.as_deref());
+        self.pair_conditions(sql);
+        // Without the fence each count would be worked out twice. Without the test, one that is not used never is.
+        sql.text(if self.needs_each_count() { " OFFSET 0) AS counted WHERE count > 0" } else { ") AS counted" });
     }
 
+    /// Whether only its count can tell if a pair had denials in the window. Otherwise its last time does.
+    pub(super) fn needs_each_count(&self) -> bool {
+        self.until.is_some() || (self.since.is_some() && self.namespace.is_some())
+    }
+
+    /// Adds conditions on a row that has a `pattern` and a `cluster`.
+    fn pair_conditions(&self, sql: &mut Sql) {
+        if self.narrows_patterns() {
+            sql.text(" AND pattern IN (SELECT id FROM chosen)");
+        }
+        self.on_clusters(sql);
+    }
+
+    /// Adds conditions on a row that has a `cluster`.
+    pub(super) fn on_clusters(&self, sql: &mut Sql) {
+        if self.cluster.is_some() || self.selector.is_some() {
+            self.cluster_conditions(sql.text(" AND cluster IN (SELECT id FROM cluster WHERE true"));
+            sql.text(")");
+        }
+    }
+
+    /// From the fewest rows that can give them.
     fn totals(&self, sql: &mut Sql) {
         const OVER_PAIRS: &str = "count(*) AS cluster_count, count(*) FILTER (WHERE recurring AND active) AS failing_cluster_count,
             bool_or(recurring) AS recurring, bool_or(active) AS active, min(first_seen) AS first_seen, max(last_seen) AS last_seen";
-        let window = self.window();
-        if self.narrows_pairs() || window.until.is_some() {
-            sql.text("FROM chosen JOIN (SELECT pattern, sum(count)::bigint AS count, ")
-                .text(OVER_PAIRS)
-                .text(" FROM pairs GROUP BY pattern) AS totals ON pattern = id");
-        } else if let Some(since) = window.since {
-            sql.text("FROM chosen JOIN (SELECT * FROM (SELECT pattern, sum(");
-            self.day_count(sql);
-            sql.text(")::bigint AS count FROM pattern_day WHERE true");
-            self.day_conditions(sql);
-            sql.text(" GROUP BY pattern) AS counted JOIN (SELECT pattern, ")
-                .text(OVER_PAIRS)
-                .text(" FROM pair WHERE last_seen >= ")
-                .value(since);
-            sql.text(" GROUP BY pattern) AS spread USING (pattern)) AS totals ON pattern = id");
-        } else {
-            sql.text(
+        match (self.window().since, self.narrows_pairs()) {
+            (None, false) if !self.needs_each_count() => sql.text(
                 "FROM chosen, LATERAL (SELECT count, clusters::bigint AS cluster_count, failing_clusters::bigint AS failing_cluster_count,
                      recurring_clusters > 0 AS recurring, active_clusters > 0 AS active, first_seen, last_seen) AS totals",
-            );
-        }
+            ),
+            // The fleet's totals, less the pairs that have been quiet since then.
+            (Some(since), false) if !self.needs_each_count() => {
+                self.sum_days(sql.text("FROM chosen JOIN ("), "pattern_day");
+                sql.text(
+                    " GROUP BY pattern) AS counted ON counted.pattern = id LEFT JOIN (
+                         SELECT pattern, count(*) AS quiet, count(*) FILTER (WHERE recurring AND active) AS quiet_failing,
+                             count(*) FILTER (WHERE recurring) AS quiet_recurring, count(*) FILTER (WHERE active) AS quiet_active
+                         FROM pair WHERE last_seen < ",
+                );
+                sql.value(since).text(
+                    " GROUP BY pattern) AS quiet ON quiet.pattern = id,
+                     LATERAL (SELECT counted.count, clusters - coalesce(quiet, 0) AS cluster_count, failing_clusters - coalesce(quiet_failing, 0) AS failing_cluster_count,
+                         recurring_clusters > coalesce(quiet_recurring, 0) AS recurring, active_clusters > coalesce(quiet_active, 0) AS active, first_seen, last_seen) AS totals",
+                )
+            }
+            (Some(_), true) if !self.needs_each_count() => {
+                self.sum_days(sql.text("FROM chosen JOIN (SELECT * FROM ("), "pair_day");
+                self.pair_conditions(sql);
+                sql.text(" GROUP BY pattern) AS counted JOIN (SELECT pattern, ")
+                    .text(OVER_PAIRS)
+                    .text(" FROM pairs GROUP BY pattern) AS spread USING (pattern)) AS totals ON pattern = id")
+            }
+            _ => sql
+                .text("FROM chosen JOIN (SELECT pattern, sum(count)::bigint AS count, ")
+                .text(OVER_PAIRS)
+                .text(" FROM pairs GROUP BY pattern) AS totals ON pattern = id"),
+        };
+    }
+
+    fn sum_days(&self, sql: &mut Sql, table: &'static str) {
+        self.day_count(sql.text("SELECT pattern, sum("));
+        self.day_conditions(sql.text(")::bigint AS count FROM ").text(table).text(" WHERE true"));
     }
 
     fn whole_count(&self, sql: &mut Sql) {

@@ -33,13 +33,13 @@ impl Step {
 
 /// The day rows of the patterns that match.
 fn days(filter: &Filter, sql: &mut Sql) {
-    if filter.narrows_pairs() {
-        sql.text(" FROM pair_day WHERE (cluster, pattern) IN (SELECT cluster, pattern FROM pairs)");
-    } else {
-        sql.text(" FROM pattern_day WHERE true");
-    }
-    if filter.narrows_patterns() {
-        sql.text(" AND pattern IN (SELECT id FROM matching)");
+    match (filter.narrows_patterns(), filter.narrows_pairs()) {
+        (false, _) => filter.on_clusters(sql.text(" FROM cluster_day WHERE true")),
+        (true, is_narrow) => {
+            let pairs = " FROM pair_day WHERE (cluster, pattern) IN (SELECT cluster, pattern FROM pairs) AND ";
+            sql.text(if is_narrow { pairs } else { " FROM pattern_day WHERE " })
+                .text("pattern IN (SELECT id FROM matching)");
+        }
     }
     filter.day_conditions(sql);
 }
@@ -66,14 +66,8 @@ impl Store {
             ..Filter::default()
         };
         let mut sql = Sql::new("SELECT pattern, day, upto FROM ");
-        if filter.narrows_pairs() {
-            sql.text("pair_day WHERE cluster IN (SELECT id FROM cluster WHERE true");
-            filter.cluster_conditions(&mut sql);
-            sql.text(") AND ");
-        } else {
-            sql.text("pattern_day WHERE ");
-        }
-        sql.text("pattern = ANY(").value(patterns).text(")");
+        sql.text(if filter.narrows_pairs() { "pair_day" } else { "pattern_day" });
+        filter.on_clusters(sql.text(" WHERE pattern = ANY(").value(patterns).text(")"));
         filter.day_conditions(&mut sql);
 
         let window = filter.window();

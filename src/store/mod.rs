@@ -190,6 +190,12 @@ async fn begin(connection: &mut PgConnection) -> Result<sqlx::PgTransaction<'_>>
         .await?)
 }
 
+/// Whoever changes what belongs to clusters locks them first, and in this order.
+async fn lock_clusters(db: &mut PgConnection, ids: &[i32]) -> Result<()> {
+    sqlx::query("SELECT FROM cluster WHERE id = ANY($1) ORDER BY id FOR UPDATE").bind(ids).execute(db).await?;
+    Ok(())
+}
+
 /// Errors never quote the URL, which holds the password.
 fn connect_options(url: &SecretString) -> anyhow::Result<PgConnectOptions> {
     let url = url.expose_secret();

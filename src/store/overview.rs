@@ -79,9 +79,12 @@ impl Store {
             .value(component);
         filter.cluster_conditions(&mut sql);
         sql.text(
-            ") SELECT NULL AS operator, version, count(DISTINCT cluster) AS clusters FROM ran GROUP BY version UNION ALL
-             SELECT operator, version, count(*) FROM (SELECT DISTINCT operator, version, cluster FROM ran JOIN pair USING (cluster) JOIN chosen ON chosen.id = pattern
-                 WHERE operator IS NOT NULL AND recurring AND ",
+            "), owned AS MATERIALIZED (SELECT id, operator FROM chosen WHERE operator IS NOT NULL),
+             had AS (
+                 SELECT operator, cluster, array_agg(pattern) AS patterns, min(pair.first_seen) AS first_seen, max(pair.last_seen) AS last_seen
+                 FROM pair JOIN owned ON id = pattern WHERE recurring GROUP BY 1, 2)
+             SELECT NULL AS operator, version, count(DISTINCT cluster) AS clusters FROM ran GROUP BY version UNION ALL
+             SELECT operator, version, count(*) FROM (SELECT DISTINCT operator, version, cluster FROM ran JOIN had USING (cluster) WHERE ",
         );
         sql.text(IN_STINT).text(") AS hit GROUP BY 1, 2");
         self.fetch(sql).await

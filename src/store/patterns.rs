@@ -67,10 +67,9 @@ impl Store {
 }
 
 pub(super) fn by_id(filter: &Filter, ids: impl Iterator<Item = Id>, now: Time) -> Sql {
-    let mut sql = filter.relations(now);
-    sql.text("SELECT * FROM matching WHERE id = ANY(")
-        .value(Vec::from_iter(std::collections::BTreeSet::from_iter(ids)))
-        .text(")");
+    let among = Some(Vec::from_iter(std::collections::BTreeSet::from_iter(ids)));
+    let mut sql = Filter { among, ..filter.clone() }.relations(now);
+    sql.text("SELECT * FROM matching");
     sql
 }
 

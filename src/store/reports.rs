@@ -8,7 +8,7 @@ use super::types::each;
 use super::{Result, Store};
 use crate::id::Id;
 use crate::pattern::Identity;
-use crate::pattern::activity::{Heard, Times};
+use crate::pattern::activity::{Heard, RECENT_SPANS, Times};
 use crate::pattern::restart::Restarts;
 use crate::time::Time;
 use crate::upgrade::report::{Class, LOOK_BACK, Outlook, is_forerunner};
@@ -66,21 +66,31 @@ impl Store {
         occasions: &[Occasion],
         wanted: Wanted,
     ) -> Result<Vec<Classed>> {
+        // A pair's days are loaded only if its newest spans will not do. They do if they are all that it has, or reach far
+        // enough back. They do too if it is `chronic`, recurring from before the upgrade until now, and none is past the report's end.
         let rows = sqlx::query(
             "SELECT upgrade, pair.pattern, is_own(stint.*, subject.*), CASE WHEN active THEN run_recurring_at END, cause = 'unexplained', subject.name,
-                 (SELECT string_agg(times, '' ORDER BY day) FROM pair_day
-                  WHERE (cluster, pattern) = (pair.cluster, pair.pattern) AND day > since - $3 - interval '1 day' AND day <= since + $2)
-             FROM stint JOIN pair USING (cluster) JOIN pattern ON pattern.id = pair.pattern JOIN subject ON subject.name = pattern.subject
+                 CASE WHEN length(recent) < $5 OR substr(recent, 1, 8) <= int8send((date_part('epoch', since - $3) * 1e6)::bigint)
+                     OR (chronic AND pair.last_seen < least(since + $2, until)) THEN recent
+                 ELSE (SELECT string_agg(times, '' ORDER BY day) FROM pair_day
+                     WHERE (cluster, pattern) = (pair.cluster, pair.pattern) AND day > since - $3 - interval '1 day' AND day <= since + $2) END,
+                 chronic
+             FROM stint JOIN pair USING (cluster) JOIN pattern ON pattern.id = pair.pattern JOIN subject ON subject.name = pattern.subject,
+                 LATERAL (SELECT coalesce(active AND run_recurring_at < since, false) AS chronic) AS run
              WHERE upgrade = ANY($1) AND pair.first_seen <= since + $2 AND pair.last_seen >= since - $3
                  AND (component IN ('kubernetes', 'openshift') OR is_own(stint.*, subject.*))
                  AND ($4 OR pair.pattern IN (SELECT id FROM pattern WHERE cause = 'unexplained')
-                     OR (recurring AND pair.last_seen >= since AND coalesce(run_recurring_at >= since, true)))",
+                     OR (recurring AND pair.last_seen >= since AND coalesce(run_recurring_at >= since, true)))
+                 -- This follows from the last, but needs no join.
+                 AND ($4 OR coalesce(run_recurring_at >= $6, true) OR pair.pattern IN (SELECT id FROM pattern WHERE cause = 'unexplained'))",
         )
         .persistent(false)
         .bind(each(occasions, |occasion| occasion.upgrade))
         .bind(self.thresholds.report_window)
         .bind(LOOK_BACK)
         .bind(wanted == Wanted::All)
+.bind(RECENT_SPANS as i32 * 16)
+.bind(occasions.iter().map(|occasion| occasion.since).min())
         .fetch_all(&mut *db)
         .await?;
 
@@ -91,7 +101,7 @@ impl Store {
             let (upgrade, pattern, times): (Id, Id, Option<Times>) =
                 (row.try_get(0)?, row.try_get(1)?, row.try_get(6)?);
             let times = times.unwrap_or_default();
-            let was_there = outlooks[&upgrade].had(&times);
+            let was_there = row.try_get(7)? || outlooks[&upgrade].had(&times);
             if was_there && row.try_get(4)? {
                 unexplained.entry((upgrade, row.try_get(5)?)).or_default().push(pattern);
             }

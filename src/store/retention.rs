@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Result, Store, begin};
+use super::{Result, Store, begin, lock_clusters};
 use crate::time::DAY;
 
 /// The `[retention]` of the configuration.
@@ -32,6 +32,10 @@ const OLD_ROWS: &[(&str, &str)] = &[
     (
         "pattern_day",
         "day < $2 - interval '1 day' AND NOT EXISTS (SELECT FROM pair_day WHERE (pattern, day) = (pattern_day.pattern, pattern_day.day))",
+    ),
+    (
+        "cluster_day",
+        "day < $2 - interval '1 day' AND NOT EXISTS (SELECT FROM pair_day WHERE (cluster, day) = (cluster_day.cluster, cluster_day.day))",
     ),
     ("rejected", "at < $1 - interval '23 days'"),
     ("gap", "at < $1 - interval '23 days'"),
@@ -67,10 +71,7 @@ impl Store {
         for cluster in clusters {
             self.run(async |connection| {
                 let mut transaction = begin(connection).await?;
-                sqlx::query("SELECT FROM cluster WHERE id = $1 FOR UPDATE")
-                    .bind(cluster)
-                    .execute(&mut *transaction)
-                    .await?;
+                lock_clusters(&mut transaction, &[cluster]).await?;
                 for statement in [OLD_PAIRS, OLD_CLUSTER, "DELETE FROM pattern WHERE clusters = 0"] {
                     sqlx::query(statement)
                         .bind(identities)

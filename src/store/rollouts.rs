@@ -61,10 +61,12 @@ pub struct OnLabel {
     pub count: i64,
 }
 
-/// Whether `pair` had denials in `stint`. The last of an old pod, in the first minutes, do not count.
-pub(super) const IN_STINT: &str = "pair.first_seen < coalesce(until, 'infinity') AND (pair.first_seen >= since OR (pair.last_seen >= since + interval '5 minutes'
-    AND (pair.last_seen < coalesce(until, 'infinity') OR EXISTS (SELECT FROM pair_day d WHERE (d.cluster, d.pattern) = (pair.cluster, pair.pattern)
-        AND day > since - interval '1 day' AND day < until AND d.last_seen >= since + interval '5 minutes' AND d.first_seen < until))))";
+/// Whether the `patterns` of `had`, with their first and last time on a cluster, had denials in `stint`. The last of
+/// an old pod, in the first minutes, do not count.
+pub(super) const IN_STINT: &str = "had.first_seen < coalesce(until, 'infinity') AND (had.first_seen >= since OR (had.last_seen >= since + interval '5 minutes'
+    AND (had.last_seen < coalesce(until, 'infinity') OR EXISTS (SELECT FROM unnest(patterns) AS one, LATERAL (
+        SELECT FROM pair_day d WHERE (d.cluster, d.pattern) = (had.cluster, one) AND day > since - interval '1 day' AND day < until
+            AND d.last_seen >= since + interval '5 minutes' AND d.first_seen < until LIMIT 1) AS found))))";
 
 impl Store {
     /// The one with the latest upgrade first.
@@ -130,7 +132,7 @@ impl Store {
         sql.text(IN_STINT)
             .text(") AS affected FROM stint JOIN cluster ON cluster.id = stint.cluster JOIN subject ON subject.name = ")
             .value(pattern.identity.subject.as_deref().unwrap_or_default());
-        sql.text(" LEFT JOIN pair ON pair.cluster = stint.cluster AND pair.pattern = ").value(pattern.id);
+        sql.text(" LEFT JOIN (SELECT *, ARRAY[pattern] AS patterns FROM pair) AS had ON had.cluster = stint.cluster AND had.pattern = ").value(pattern.id);
         sql.text(" WHERE (component IN ('kubernetes', 'openshift') OR is_own(stint.*, subject.*))");
         filter.cluster_conditions(&mut sql);
         sql.text(" GROUP BY component, version");

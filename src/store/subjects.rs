@@ -9,7 +9,7 @@ use sqlx::PgConnection;
 use sqlx::types::Json;
 
 use super::types::each;
-use super::{Result, Store, begin};
+use super::{Result, Store, begin, lock_clusters};
 use crate::denial::subject::SubjectKind;
 use crate::limits::Limits;
 use crate::operator::{self, Clues, Owners, Rule};
@@ -39,10 +39,7 @@ impl Store {
         for clusters in clusters.chunks(200) {
             self.run(async |connection| {
                 let mut transaction = begin(connection).await?;
-                sqlx::query("SELECT FROM cluster WHERE id = ANY($1) ORDER BY id FOR UPDATE")
-                    .bind(clusters)
-                    .execute(&mut *transaction)
-                    .await?;
+                lock_clusters(&mut transaction, clusters).await?;
                 super::write::derive_stints(&mut transaction, clusters).await?;
                 Ok(transaction.commit().await?)
             })

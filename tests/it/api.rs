@@ -48,6 +48,7 @@ fn counts_respect_the_filters() {
         ("q=%25", vec![]),
         ("cause=rbac&verb=get&resource=nodes&state=open", vec![1]),
         ("since=2025-03-03T01:30:00Z", vec![180]),
+        ("since=2025-03-03T01:30:00Z&cluster=east&verb=list", vec![174]),
         ("since=2025-03-03T22:00:00Z&until=2025-03-04T01:01:00Z", vec![24]),
         ("until=2025-03-03T01:00:00Z&cluster=east", vec![6, 1]),
         ("since=2025-03-04T03:00:00Z&namespace=red", vec![18]),

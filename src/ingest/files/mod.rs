@@ -7,7 +7,7 @@ mod walk;
 use std::io::Read;
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, TrySendError, sync_channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
@@ -15,6 +15,7 @@ use indicatif::ProgressBar;
 pub use report::Report;
 use walk::Skip;
 
+use super::locked;
 use crate::batch::Batch;
 use crate::cluster::NameSource;
 use crate::decode::split::{Piece, Splitter, entry};
@@ -56,10 +57,6 @@ struct Worker<'a> {
     decoder: Decoder,
     file: usize,
     chunks: usize,
-}
-
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Job<'_> {

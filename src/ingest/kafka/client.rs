@@ -18,7 +18,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::oauth::OAuth;
 use crate::decode::naming::Wrapping;
 use crate::decode::{Context as RecordContext, Decoder, Place, Rules};
-use crate::ingest::files::locked;
+use crate::ingest::locked;
 use crate::store::offsets::{Partition, Reader};
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -32,8 +32,8 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("group.protocol", "classic"),
     // At the default of a second, a fast consumer gets only one full queue each second.
     ("fetch.queue.backoff.ms", "2"),
-    ("queued.max.messages.kbytes", "16384"),
-    ("fetch.max.bytes", "16777216"),
+    ("queued.max.messages.kbytes", "8192"),
+    ("fetch.max.bytes", "8388608"),
     ("fetch.wait.max.ms", "100"),
     ("topic.metadata.refresh.interval.ms", "10000"),
     ("reconnect.backoff.max.ms", "2000"),
@@ -240,8 +240,8 @@ pub fn partitions(list: &TopicPartitionList) -> Vec<Partition> {
         .collect()
 }
 
-pub fn decode(decoder: &mut Decoder, message: &BorrowedMessage<'_>, rules: &Rules) {
-    let record = Record { message, topic: message.topic() };
+pub fn decode(decoder: &mut Decoder, topic: &str, message: &BorrowedMessage<'_>, rules: &Rules) {
+    let record = Record { message, topic };
     let place = Place::Kafka { topic: record.topic, partition: message.partition(), offset: message.offset() };
     decoder.state_versions(&record);
     decoder.message(message.payload().unwrap_or_default(), RecordContext::new(place).wrapped_in(&record, rules));

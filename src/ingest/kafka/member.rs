@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 
 use super::client::{self, Link};
 use super::pending::{Cursor, Pending};
-use crate::ingest::files::locked;
+use crate::ingest::locked;
 use crate::store::Store;
 use crate::store::offsets::{Advance, Offset, Partition};
 
@@ -61,14 +61,6 @@ impl Member {
         });
         pending.fail(anyhow!("{} was re-created", partition.topic));
         moved.map(drop)
-    }
-
-    pub fn step(&self) -> Result<()> {
-        self.pending().step()
-    }
-
-    pub fn flush(&self) -> Result<()> {
-        self.pending().flush()
     }
 
     /// Finds where each partition is to be read from.
@@ -125,7 +117,7 @@ impl ConsumerContext for Member {
                 if is_incremental { consumer.incremental_assign(assigned) } else { consumer.assign(assigned) };
             (starts.map(drop), answered)
         } else {
-            let flushed = self.flush();
+            let flushed = self.pending().flush();
             self.pending().revoke(&partitions);
             (flushed, if is_incremental { consumer.incremental_unassign(list) } else { consumer.unassign() })
         };

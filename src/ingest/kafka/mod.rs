@@ -27,6 +27,8 @@ use member::Member;
 use crate::store::Store;
 
 const POLL: Duration = Duration::from_millis(10);
+/// With this many records in one `POLL`, more are probably waiting.
+const BUSY: u32 = 200;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Consumes until `stop`. It blocks, and must not be called from the runtime's own threads.
@@ -65,20 +67,17 @@ fn read(consumer: &BaseConsumer<Member>, stop: &CancellationToken) -> Result<()>
     let member = consumer.context();
     while !stop.is_cancelled() {
         // The clock and the commit in flight are looked at between runs of messages.
-        let began = Instant::now();
-        for count in 1.. {
-            match consumer.poll(POLL) {
-                Some(Ok(message)) => member.read(&message)?,
-                Some(Err(error)) => survive(member, &error)?,
-                None => break,
-            }
+        let (began, mut count) = (Instant::now(), 0);
+        while let Some(polled) = consumer.poll(POLL) {
+            polled.map_or_else(|error| survive(member, &error), |message| member.read(&message))?;
+            count += 1;
             if (count < 64 || count % 64 == 0) && began.elapsed() >= POLL {
                 break;
             }
         }
-        member.step()?;
+        member.pending().step(count >= BUSY)?;
     }
-    member.flush()?;
+    member.pending().flush()?;
     watch::publish_offsets(consumer);
     Ok(())
 }
@@ -88,7 +87,7 @@ fn survive(member: &Member, error: &KafkaError) -> Result<()> {
     match error {
         KafkaError::MessageConsumptionFatal(_) => bail!("{error}"),
         KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::LogTruncation) => {
-            member.flush()?;
+            member.pending().flush()?;
             bail!("an offset is no longer on the broker")
         }
         // The watcher's listing of the topics reports these.
@@ -97,7 +96,7 @@ fn survive(member: &Member, error: &KafkaError) -> Result<()> {
             | RDKafkaErrorCode::AllBrokersDown
             | RDKafkaErrorCode::UnknownTopicOrPartition,
         ) => {}
-        _ => *super::files::locked(&member.fetch_error) = Some(error.to_string()),
+        _ => *super::locked(&member.fetch_error) = Some(error.to_string()),
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use rdkafka::client::OAuthToken;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::decode::packing::plain_text;
 use crate::time::{MINUTE, Time};
 
 /// The `[kafka_oauth]` of the configuration. The files are read each time, so they can be rotated.
@@ -25,8 +26,8 @@ pub enum OAuth {
 impl OAuth {
     pub fn token(&self) -> Result<OAuthToken> {
         let read = |path: &PathBuf| {
-            std::fs::read_to_string(path)
-                .map(|text| text.trim().to_owned())
+            std::fs::read(path)
+                .map(|bytes| plain_text(&bytes).trim().to_owned())
                 .with_context(|| format!("cannot read {}", path.display()))
         };
         let token = match self {
@@ -59,5 +60,42 @@ impl OAuth {
             .as_f64()
             .map_or((Time::now() + 5 * MINUTE).micros() / 1000, |seconds| (seconds * 1000.0) as i64);
         Ok(OAuthToken { principal_name: claims["sub"].as_str().unwrap_or("denywatch").to_owned(), lifetime_ms, token })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::http::{HeaderMap, StatusCode};
+
+    use super::*;
+
+    #[test]
+    fn a_token_is_fetched_with_the_clients_secret() {
+        let claims = base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(r#"{"sub":"watcher","exp":2000000000}"#);
+        let answer = async move |headers: HeaderMap, form: String| {
+            // The header is `id:hunter2`.
+            let is_right = headers["authorization"] == "Basic aWQ6aHVudGVyMg=="
+                && form == "grant_type=client_credentials&scope=a+b";
+            is_right.then(|| format!(r#"{{"access_token":"head.{claims}.signature"}}"#)).ok_or(StatusCode::UNAUTHORIZED)
+        };
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let token_url: url::Url = format!("http://{}/token", listener.local_addr().unwrap()).parse().unwrap();
+        runtime.spawn(
+            axum::serve(listener, axum::Router::new().route("/token", axum::routing::post(answer))).into_future(),
+        );
+
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let oauth = OAuth::ClientCredentials {
+            token_url,
+            client_id: "id".to_owned(),
+            client_secret_file: file.path().to_owned(),
+            scope: Some("a b".to_owned()),
+        };
+        std::fs::write(&file, "\u{feff}hunter2\r\n").unwrap();
+        let token = oauth.token().unwrap();
+        assert_eq!((token.principal_name.as_str(), token.lifetime_ms), ("watcher", 2_000_000_000_000));
+        std::fs::write(&file, "wrong").unwrap();
+        assert!(oauth.token().err().unwrap().to_string().contains("401"));
     }
 }

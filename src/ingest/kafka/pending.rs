@@ -1,7 +1,7 @@
 //! What has been read from Kafka and is not stored yet.
 //!
 //! One commit is in flight while the next batch fills. Commits are spaced by a multiple of what the
-//! last one took: a quiet topic shows within a moment, and a backlog goes in large, cheap batches.
+//! last one took, so a topic that is read to its end shows within a moment. A backlog goes in large, cheap batches.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,9 +20,12 @@ use crate::input::InputName;
 use crate::store::offsets::{Advance, Offset, Partition, Reader};
 use crate::store::write::Commit;
 use crate::store::{self, Store};
+use crate::time::Time;
 
 const SHORTEST_SPACING: Duration = Duration::from_millis(50);
-const LONGEST_SPACING: Duration = Duration::from_secs(1);
+const LONGEST_SPACING: Duration = Duration::from_millis(500);
+/// While records come fast, and are older than this already.
+const BACKLOG_SPACING: Duration = Duration::from_secs(2);
 /// Of the messages that held denials.
 const MOST_BYTES: usize = 64 << 20;
 
@@ -59,6 +62,8 @@ pub struct Pending {
     topics: HashMap<String, Topic>,
     denials: u64,
     bytes: usize,
+    /// Of the record that was read last.
+    last_timestamp: Option<i64>,
     in_flight: Option<JoinHandle<store::Result<Duration>>>,
     last_began: Instant,
     spacing: Duration,
@@ -73,6 +78,7 @@ impl Pending {
             topics: HashMap::default(),
             denials: 0,
             bytes: 0,
+            last_timestamp: None,
             in_flight: None,
             last_began: Instant::now(),
             spacing: SHORTEST_SPACING,
@@ -102,16 +108,17 @@ impl Pending {
 
     /// Says false if the message shows that the partition's offsets are no longer valid.
     pub fn read(&mut self, message: &BorrowedMessage<'_>) -> bool {
-        let Some(topic) = self.topics.get_mut(message.topic()) else { return true };
+        let name = message.topic();
+        let Some(topic) = self.topics.get_mut(name) else { return true };
         let Some(cursor) = topic.cursors.get_mut(&message.partition()) else { return true };
         let next = Offset { next_offset: message.offset() + 1, record_timestamp: message.timestamp().to_millis() };
         if next.next_offset <= cursor.read.next_offset {
             return next.next_offset != cursor.stored.next_offset || next == cursor.stored;
         }
-        cursor.read = next;
+        (cursor.read, self.last_timestamp) = (next, next.record_timestamp);
         let decoder = topic.decoder.get_or_insert_with(|| Decoder::new(self.store.rules.clone(), self.store.now()));
         let before = decoder.batch().read.denials;
-        super::client::decode(decoder, message, &self.store.rules);
+        super::client::decode(decoder, name, message, &self.store.rules);
         let found = decoder.batch().read.denials - before;
         if found > 0 {
             self.denials += found;
@@ -121,15 +128,21 @@ impl Pending {
     }
 
     /// Starts a commit if one is due. It waits for the one in flight only when the batch is full.
-    pub fn step(&mut self) -> Result<()> {
+    pub fn step(&mut self, is_busy: bool) -> Result<()> {
         let is_full = self.denials >= MOST_DENIALS || self.bytes >= MOST_BYTES;
         if is_full || self.in_flight.as_ref().is_none_or(JoinHandle::is_finished) {
             self.land()?;
-            if is_full || self.last_began.elapsed() >= self.spacing {
+            let spacing = if is_busy && self.is_behind() { BACKLOG_SPACING } else { self.spacing };
+            if is_full || self.last_began.elapsed() >= spacing {
                 self.send();
             }
         }
         Ok(())
+    }
+
+    fn is_behind(&self) -> bool {
+        self.last_timestamp
+            .is_some_and(|millis| Time::from_micros(millis.saturating_mul(1000)) + BACKLOG_SPACING < self.store.now())
     }
 
     pub fn flush(&mut self) -> Result<()> {

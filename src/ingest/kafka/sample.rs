@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use rdkafka::Message;
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
@@ -86,7 +87,7 @@ fn read(
     while !unfinished.is_empty() && began.elapsed() < PATIENCE && sample.records < 2 * RECORDS_PER_TOPIC as u64 {
         match consumer.poll(Duration::from_millis(100)) {
             Some(Ok(message)) => {
-                client::decode(&mut decoder, &message, rules);
+                client::decode(&mut decoder, message.topic(), &message, rules);
                 sample.records += 1;
             }
             Some(Err(KafkaError::PartitionEOF(number))) => unfinished.retain(|held| *held != number),

@@ -1,7 +1,6 @@
 //! Beside the read loop: whether the topics can be reached, and how far behind the reader is.
 
 use std::collections::BTreeMap;
-
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use super::Settings;
 use super::client::{self, REQUEST_TIMEOUT};
 use super::member::Member;
 use super::pending::Cursor;
-use crate::ingest::files::locked;
+use crate::ingest::locked;
 use crate::store::offsets::{Lag, Partition};
 use crate::time::Time;
 

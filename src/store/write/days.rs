@@ -1,4 +1,4 @@
-//! Counts by the day and hour: for each pair, and for each pattern across the fleet.
+//! Counts by the day and hour: for each pair, and their sums by cluster and by pattern.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::id::Id;
 use crate::limits::Limits;
 use crate::pattern::activity::Times;
 use crate::pattern::detail::Counts;
-use crate::spans::Span;
+
 use crate::store::Result;
 use crate::store::history::hours_of;
 use crate::store::types::each;
@@ -84,34 +84,44 @@ pub async fn add_to_pairs(
     Ok(())
 }
 
+pub async fn add_to_clusters(db: &mut PgConnection, tallies: &BTreeMap<PairKey, Tally>) -> Result<()> {
+    add_sums(db, tallies, "cluster", |(cluster, _)| cluster.into()).await
+}
+
 pub async fn add_to_patterns(db: &mut PgConnection, tallies: &BTreeMap<PairKey, Tally>) -> Result<()> {
-    let mut days = BTreeMap::<(Id, Time), ([i64; 24], Span)>::new();
-    for ((_, pattern), tally) in tallies {
+    add_sums(db, tallies, "pattern", |(_, pattern)| pattern.0).await
+}
+
+async fn add_sums(
+    db: &mut PgConnection,
+    tallies: &BTreeMap<PairKey, Tally>,
+    by: &'static str,
+    key: fn(PairKey) -> i64,
+) -> Result<()> {
+    let mut days = BTreeMap::<(i64, Time), [i64; 24]>::new();
+    for (pair, tally) in tallies {
         for (date, day) in &tally.days {
-            let Some(seen) = day.times.iter().reduce(Span::hull) else { continue };
-            let (hours, all_seen) = days.entry((*pattern, *date)).or_insert(([0; 24], seen));
-            hours.iter_mut().zip(day.hours).for_each(|(held, more)| *held += more);
-            *all_seen = all_seen.hull(seen);
+            days.entry((key(*pair), *date))
+                .or_default()
+                .iter_mut()
+                .zip(day.hours)
+                .for_each(|(held, more)| *held += more);
         }
     }
     if days.is_empty() {
         return Ok(());
     }
-    sqlx::query(
-        "INSERT INTO pattern_day AS held
-         SELECT pattern, day, ($5::bigint[])[n * 24], first_seen, last_seen, ($5::bigint[])[n * 24 - 23 : n * 24]
-         FROM unnest($1::bigint[], $2::timestamptz[], $3::timestamptz[], $4::timestamptz[]) WITH ORDINALITY AS new (pattern, day, first_seen, last_seen, n)
-         ON CONFLICT (pattern, day) DO UPDATE SET count = held.count + excluded.count,
-             first_seen = least(held.first_seen, excluded.first_seen), last_seen = greatest(held.last_seen, excluded.last_seen),
-             upto = ARRAY(SELECT unnest(held.upto) + unnest(excluded.upto))",
-    )
-    .bind(each(days.keys(), |key| key.0))
-    .bind(each(days.keys(), |key| key.1))
-    .bind(each(days.values(), |(_, seen)| seen.first))
-    .bind(each(days.values(), |(_, seen)| seen.last))
-    .bind(running_totals(days.values().map(|(hours, _)| hours)))
-    .execute(db)
-    .await?;
+    let statement = format!(
+        "INSERT INTO {by}_day AS held SELECT key, day, ($3::bigint[])[n * 24], ($3::bigint[])[n * 24 - 23 : n * 24]
+         FROM unnest($1::bigint[], $2::timestamptz[]) WITH ORDINALITY AS new (key, day, n)
+         ON CONFLICT ({by}, day) DO UPDATE SET count = held.count + excluded.count, upto = ARRAY(SELECT unnest(held.upto) + unnest(excluded.upto))"
+    );
+    sqlx::query(sqlx::AssertSqlSafe(statement))
+        .bind(each(days.keys(), |key| key.0))
+        .bind(each(days.keys(), |key| key.1))
+        .bind(running_totals(days.values()))
+        .execute(db)
+        .await?;
     Ok(())
 }
 

@@ -95,6 +95,7 @@ impl Store {
 
         versions::add(db, commit, &clusters, &self.rules.limits).await?;
         days::add_to_pairs(db, &tallies, &self.rules.limits, now).await?;
+        days::add_to_clusters(db, &tallies).await?;
         let totals = pairs::add(db, self, &tallies, &mut clusters, now).await?;
         clusters.save(db, now).await?;
         patterns::add_totals(db, &totals).await?;

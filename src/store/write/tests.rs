@@ -26,6 +26,7 @@ async fn dump(store: &Store) -> Vec<String> {
         "pair",
         "pair_day",
         "pattern_day",
+        "cluster_day",
         "sample",
         "restart_sign",
         "sighting",

@@ -30,32 +30,21 @@ async fn view(frame: &Frame) -> Result<View, Problem> {
     }
     let firing =
         AlertFilter { state: Some(AlertState::Firing), selector: filter.selector.clone(), ..AlertFilter::default() };
-    let (upgrades, signal) = (
-        UpgradeFilter { selector: filter.selector.clone(), ..UpgradeFilter::default() },
-        Filter { noise: Some(false), ..filter.clone() },
-    );
+    let upgrades = UpgradeFilter { selector: filter.selector.clone(), ..UpgradeFilter::default() };
     let (ten, four) = (Paging::first(10), Paging::first(4));
-    let (alerts, mut rollouts, mut patterns) = tokio::try_join!(
-        store.alerts(&firing, &ten),
-        store.rollouts(&upgrades, &four),
-        store.patterns(&signal, Sort::Rank, &ten)
-    )?;
-    // A short log has nothing recurring, and then the rest is worth showing.
-    if patterns.items.first().is_some_and(|top| top.recurring) {
-        patterns.items.retain(|pattern| pattern.recurring);
-    }
-    rollouts
-        .items
-        .retain(|rollout| frame.now.since(rollout.last_at) < if rollout.pending.is_empty() { DAY } else { 14 * DAY });
-
     let last = status.last_seen.unwrap_or(frame.now);
     let period = Span { first: filter.since.unwrap_or(last - 29 * DAY), last };
     let trend = Filter { since: Some(period.first), ..filter.clone() };
-    let (days, table, blind_spots) = tokio::try_join!(
-        async { Ok(store.daily(&trend).await?) },
-        rows::patterns(frame, "Top failures", &patterns.items, &filter, false),
+    let ((alerts, mut rollouts, days), table, blind_spots) = tokio::try_join!(
+        async {
+            Ok(tokio::try_join!(store.alerts(&firing, &ten), store.rollouts(&upgrades, &four), store.daily(&trend))?)
+        },
+        top_failures(frame, &filter),
         blind_spots(frame, &status.inputs, &filter)
     )?;
+    rollouts
+        .items
+        .retain(|rollout| frame.now.since(rollout.last_at) < if rollout.pending.is_empty() { DAY } else { 14 * DAY });
     let lead = format!(
         "{} in {} are stored, from {}.",
         counted(status.denials, "denial"),
@@ -80,6 +69,16 @@ async fn view(frame: &Frame) -> Result<View, Problem> {
             Card::new("Top failures", table.or("No service account has been denied anything."))
                 .link("All patterns", frame.link("patterns", &[])),
         ))
+}
+
+async fn top_failures(frame: &Frame, filter: &Filter) -> Result<Table, Problem> {
+    let signal = Filter { noise: Some(false), ..filter.clone() };
+    let mut patterns = frame.store.patterns(&signal, Sort::Rank, &Paging::first(10)).await?.items;
+    // A short log has nothing recurring, and then the rest is worth showing.
+    if patterns.first().is_some_and(|top| top.recurring) {
+        patterns.retain(|pattern| pattern.recurring);
+    }
+    rows::patterns(frame, "Top failures", &patterns, filter, false).await
 }
 
 async fn blind_spots(frame: &Frame, inputs: &[Input], filter: &Filter) -> Result<Option<Card>, Problem> {
