@@ -111,8 +111,11 @@ fn in_apiserver_form(text: &str) -> Option<Time> {
     let fits = |(byte, form): (&u8, &u8)| byte.wrapping_sub(*form) <= if *form == b'0' { 9 } else { 0 };
     text.iter().zip(FORM).fold(true, |all, pair| all & fits(pair)).then_some(())?;
     let number = |at: Range<usize>| text[at].iter().fold(0, |number, digit| 10 * number + u32::from(digit - b'0'));
-    let day = NaiveDate::from_ymd_opt(number(0..4).cast_signed(), number(5..7), number(8..10))?;
-    Some(day.and_hms_micro_opt(number(11..13), number(14..16), number(17..19), number(20..26))?.and_utc().into())
+    let day = NaiveDate::from_ymd_opt(number(0..4).cast_signed(), number(5..7), number(8..10))?.to_epoch_days();
+    let (hour, minute, second) = (number(11..13), number(14..16), number(17..19));
+    let seconds = i64::from(day) * 86_400 + i64::from(hour * 3600 + minute * 60 + second);
+    (hour < 24 && minute < 60 && second < 60)
+        .then(|| Time::from_micros(seconds * 1_000_000 + i64::from(number(20..26))))
 }
 
 impl fmt::Display for Time {

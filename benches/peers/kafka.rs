@@ -7,11 +7,14 @@ use std::time::{Duration, Instant};
 use rdkafka::Message;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, ThreadedProducer};
+use sqlx::{Connection, PgConnection};
 
 use crate::harness::kafka::{SHARED, Topic};
-use crate::harness::{Server, database, eventually, folder, run};
+use crate::harness::{Server, block_on, database, eventually, folder, run};
+use crate::quantile;
 use crate::usage::{Usage, cpu_seconds};
-use crate::{ROUNDS, quantile};
+
+const ROUNDS: usize = 5;
 
 fn filled(events: usize, percent: usize) -> Topic {
     let topic = SHARED.topic("bench", 6);
@@ -60,9 +63,19 @@ fn replica(topic: &Topic, database: &str, group: &str) -> Server {
 }
 
 fn ours(topic: &Topic, events: usize, denials: usize) -> Usage {
-    let server = replica(topic, &database(), &group());
+    let database = database();
+    let (server, mut connection) =
+        (replica(topic, &database, &group()), block_on(PgConnection::connect(&database)).unwrap());
     eventually("the partitions", || server.log().contains("reading 6 partitions").then_some(()));
-    Usage::of(&[server.id(), postmaster()], || assert_eq!(server.after_reading(events)["denials"], denials))
+    // Asking the API this often would be a load of its own.
+    let mut stored = || {
+        block_on(sqlx::query_scalar("SELECT coalesce(sum(events), 0)::bigint FROM input").fetch_one(&mut connection))
+    };
+    let usage = Usage::of(&[server.id(), postmaster()], || {
+        eventually("the events to be stored", || stored().ok().filter(|stored: &i64| *stored as usize >= events));
+    });
+    assert_eq!(server.denials(), denials as u64);
+    usage
 }
 
 /// With the fetch settings that denywatch uses.

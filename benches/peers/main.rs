@@ -10,8 +10,6 @@ mod routes;
 mod scan;
 mod usage;
 
-const ROUNDS: usize = 3;
-
 fn main() {
     let wanted = Vec::from_iter(std::env::args().skip(1).filter(|arg| !arg.starts_with('-')));
     let parts: [(&str, fn()); 5] = [

@@ -11,7 +11,10 @@ use crate::harness::{Server, block_on, database, eventually};
 use crate::quantile;
 
 const CLUSTERS: i64 = 1000;
-const TRIES: usize = 20;
+const TRIES: usize = 40;
+/// A chronic pattern is denied this many times a day, this many seconds apart.
+const ROUNDS: i64 = 6;
+const BACK_OFF: i64 = 700;
 
 fn now() -> i64 {
     (chrono::Utc::now() - time(0)).num_seconds()
@@ -31,7 +34,8 @@ fn load(server: &Server) {
     let start = now() - 3600;
     for cluster in 0..CLUSTERS {
         let alive = (0..=20).map(|round| heartbeat(if round < 14 { "1.33.5" } else { "1.34.1" }, start + round * 180));
-        let chronic = (0..50).flat_map(|index| (0..6).map(move |round| denial(cluster, index, start + round * 700)));
+        let chronic =
+            (0..50).flat_map(|index| (0..ROUNDS).map(move |round| denial(cluster, index, start + round * BACK_OFF)));
         let brought = (44..60).map(|minute| denied("team-0:scheduler", "list resourceclaims", start + minute * 60));
         server.ingest(&format!("c{cluster}"), &Vec::from_iter(alive.chain(chronic).chain(brought)));
     }
@@ -41,18 +45,25 @@ fn load(server: &Server) {
 
 /// Copies the chronic patterns' first day back in time, which is far quicker than sending those events.
 fn add_history(database: &str, days: u32) {
+    let [pattern_days, cluster_days] = ["pattern", "cluster"].map(|key| {
+        format!(
+            "INSERT INTO {key}_day SELECT {key}, day - back, count * pairs, ARRAY(SELECT unnest(upto) * pairs)
+             FROM earlier, (SELECT {key}, day, count, upto, count(*) AS pairs FROM first_days GROUP BY 1, 2, 3, 4) AS alike ORDER BY 2"
+        )
+    });
     let statements = format!(
         "CREATE TEMP VIEW chronic AS SELECT id FROM pattern WHERE resource <> 'resourceclaims';
          CREATE TEMP TABLE first_days AS SELECT DISTINCT ON (cluster, pattern) * FROM pair_day WHERE pattern IN (TABLE chronic) ORDER BY cluster, pattern, day;
-         INSERT INTO pair_day SELECT cluster, pattern, day - back, count, first_seen - back, last_seen - back, written_at, upto, spans || spans, namespaces
-             FROM generate_series({days} - 1, 1, -1) AS n, make_interval(hours => 24 * n) AS back, first_days,
-                 int8send((date_part('epoch', first_seen - back) * 1e6)::bigint) AS spans;
-         INSERT INTO pattern_day SELECT pattern, day - back, count, first_seen - back, last_seen - back, upto
-             FROM generate_series({days} - 1, 1, -1) AS n, make_interval(hours => 24 * n) AS back,
-                 (SELECT DISTINCT ON (pattern) * FROM pattern_day WHERE pattern IN (TABLE chronic) ORDER BY pattern, day) AS first;
-         UPDATE pair SET (recurring_at, recurring_from, run_recurring_at) = (SELECT began, began, began FROM (SELECT first_seen - interval '9 days' AS began) AS run),
-             first_seen = first_seen - make_interval(hours => 24 * ({days} - 1)), count = count * {days} WHERE pattern IN (TABLE chronic);
-         UPDATE pattern SET first_seen = first_seen - make_interval(hours => 24 * ({days} - 1)), count = count * {days} WHERE id IN (TABLE chronic)"
+         CREATE TEMP TABLE earlier AS SELECT back, string_agg(moment || moment, '' ORDER BY round) AS spans
+             FROM generate_series(1, {days} - 1) AS n, make_interval(hours => 24 * n) AS back, generate_series(0, {ROUNDS} - 1) AS round,
+                 int8send((date_part('epoch', (SELECT min(first_seen) FROM first_days) - back) + round * {BACK_OFF})::bigint * 1000000) AS moment GROUP BY back;
+         INSERT INTO pair_day SELECT cluster, pattern, day - back, count, first_seen - back, last_seen - back, written_at, upto, spans, namespaces
+             FROM (SELECT * FROM earlier ORDER BY back DESC) AS earlier, LATERAL (SELECT * FROM first_days WHERE back IS NOT NULL OFFSET 0) AS first;
+         {pattern_days}; {cluster_days};
+         UPDATE pair SET (recurring_at, recurring_from, run_recurring_at, first_seen) = (SELECT began, began, began, began FROM (SELECT first_seen - max(back) AS began FROM earlier) AS run),
+             count = count * {days}, recent = substr((SELECT string_agg(spans, '' ORDER BY back DESC) FROM earlier WHERE back <= '48 hours'), 33) || recent
+             WHERE pattern IN (TABLE chronic);
+         UPDATE pattern SET first_seen = first_seen - (SELECT max(back) FROM earlier), count = count * {days} WHERE id IN (TABLE chronic)"
     );
     let mut connection = block_on(PgConnection::connect(database)).unwrap();
     for statement in [statements, "VACUUM ANALYZE".to_owned(), "CHECKPOINT".to_owned()] {
@@ -80,7 +91,9 @@ pub fn run(days: u32) {
         "/api/v1/status /api/v1/patterns /api/v1/patterns?since={day} /api/v1/patterns?since={week} /api/v1/patterns?selector=env=prod /api/v1/patterns?cluster=c7
          /api/v1/patterns?q=kind12 /api/v1/patterns/{pattern} /api/v1/fix?pattern={pattern} /api/v1/operators /api/v1/service-accounts /api/v1/clusters
          /api/v1/clusters?since={day} /api/v1/upgrades /api/v1/upgrades/{upgrade} /api/v1/rollouts /api/v1/gate?cluster=c7 /api/v1/alerts /metrics
-         / /patterns /patterns/{pattern} /operators /operators/operator-3 /clusters /clusters/c7 /heat-map /rollouts /upgrades/{upgrade} /alerts/{alert} /inputs",
+         / /patterns /patterns/{pattern} /operators /operators/operator-3 /clusters /clusters/c7 /heat-map /rollouts /upgrades/{upgrade} /alerts/{alert} /inputs
+         /api/v1/operators?since={week} /api/v1/patterns?since={day}&selector=env=prod /api/v1/patterns?since={week}&until={day} /api/v1/rejected /api/v1/mutes /?range=7d /?selector=env=prod /clusters?range=7d
+         /rollout?component=kubernetes&to=1.34.1 /alerts /service-accounts /service-accounts/team-0:operator-3 /mutes",
         day = ago(24),
         week = ago(168),
         alert = alert["id"],

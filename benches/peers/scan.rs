@@ -1,61 +1,67 @@
 //! `scan` against DuckDB's group-by, on a file that is in the page cache.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::harness::{denywatch, folder, run as run_denywatch};
+use crate::harness::{denywatch, folder};
+use crate::quantile;
 use crate::usage::peak_megabytes;
-use crate::{ROUNDS, quantile};
 
 const COLUMNS: &str = "{verb: 'VARCHAR', user: 'STRUCT(username VARCHAR)', objectRef: 'STRUCT(resource VARCHAR, apiGroup VARCHAR, namespace VARCHAR)', responseStatus: 'STRUCT(code INTEGER)'}";
 const SHAPE: &str = r#"{"verb": "VARCHAR", "user": {"username": "VARCHAR"}, "objectRef": {"resource": "VARCHAR", "apiGroup": "VARCHAR", "namespace": "VARCHAR"}, "responseStatus": {"code": "INTEGER"}}"#;
 
+const ROUNDS: usize = 7;
+
+/// Changes the event with this number.
+type Rewrite = fn(usize, &str) -> String;
+
 pub fn run() {
-    for (events, percent, envelope) in [
-        (1_000_000, 1, "raw"),
-        (1_000_000, 100, "raw"),
-        (1_000_000, 1, "openshift"),
-        (1_000_000, 1, "eks"),
-        (10_000_000, 1, "raw"),
+    let sorted: Rewrite = |_, event| event.parse::<Value>().unwrap().to_string();
+    let unique: Rewrite = |number, event| event.replacen("kubernetes/$Format", &format!("build/{number}"), 1);
+    for (name, events, percent, envelope, rewrite) in [
+        ("raw", 1_000_000, 1, "raw", None),
+        ("raw", 1_000_000, 100, "raw", None),
+        ("raw, no two alike", 1_000_000, 100, "raw", Some(unique)),
+        ("OpenShift, keys sorted", 1_000_000, 1, "openshift", Some(sorted)),
+        ("EKS", 1_000_000, 1, "eks", None),
+        ("raw", 10_000_000, 1, "raw", None),
     ] {
-        let path = folder().join("audit.log").display().to_string();
-        run_denywatch(&[
-            "simulate",
-            "-o",
-            &path,
-            "--clusters",
-            "200",
-            "--history",
-            "1h",
-            "--events",
-            &events.to_string(),
-            "--denials",
-            &percent.to_string(),
-            "--envelope",
-            envelope,
-        ])
-        .ok();
-        // Neither side is to pay for writing the file back, or for reading it from the disk.
-        let mut file = std::fs::File::open(&path).unwrap();
-        file.sync_all().and_then(|()| std::io::copy(&mut file, &mut std::io::sink())).unwrap();
+        let path = audit_log(events, percent, envelope, rewrite);
         let mut duckdb = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.cache/duckdb/bin/duckdb"));
         duckdb.args(["-json", "-c", &query(&path, envelope)]);
         let mut commands = [denywatch(&["scan", "-o", "json", &path]), duckdb];
         let rounds = Vec::from_iter(
-            (0..if events > 1_000_000 { 1 } else { ROUNDS })
-                .map(|_| commands.each_mut().map(|command| measure(command, events / 100 * percent))),
+            (0..ROUNDS).map(|_| commands.each_mut().map(|command| measure(command, &path, events / 100 * percent))),
         );
         let [(ours, our_memory), (theirs, their_memory)] =
             [0, 1].map(|side| (quantile(rounds.iter().map(|round| round[side].0), 0.5), rounds[0][side].1));
         let size = std::fs::metadata(&path).unwrap().len() / events;
         println!(
-            "{events} {envelope} events of {size} bytes, {percent}% denials: {ours:.2} s and {our_memory:.0} MB; DuckDB {theirs:.2} s and {their_memory:.0} MB; {:.1}x",
+            "{events} events of {size} bytes, {name}, {percent}% denials: {ours:.2} s and {our_memory:.0} MB; DuckDB {theirs:.2} s and {their_memory:.0} MB; {:.1}x",
             theirs / ours
         );
         std::fs::remove_file(&path).unwrap();
     }
+}
+
+fn audit_log(events: u64, percent: u64, envelope: &str, rewrite: Option<Rewrite>) -> String {
+    let args =
+        format!("simulate --clusters 200 --history 1h --events {events} --denials {percent} --envelope {envelope}");
+    let mut simulate =
+        denywatch(&Vec::from_iter(args.split(' '))).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let path = folder().join("audit.log");
+    let mut file = BufWriter::with_capacity(1 << 20, File::create(&path).unwrap());
+    for (number, event) in BufReader::new(simulate.stdout.take().unwrap()).lines().map(Result::unwrap).enumerate() {
+        writeln!(file, "{}", rewrite.map(|rewrite| rewrite(number, &event)).unwrap_or(event)).unwrap();
+    }
+    assert!(simulate.wait().unwrap().success());
+    // Neither side is to pay for writing the file back.
+    file.into_inner().unwrap().sync_all().unwrap();
+    path.display().to_string()
 }
 
 fn query(path: &str, envelope: &str) -> String {
@@ -73,13 +79,15 @@ fn query(path: &str, envelope: &str) -> String {
 }
 
 /// Seconds and peak megabytes.
-fn measure(command: &mut Command, denials: u64) -> (f64, f64) {
+fn measure(command: &mut Command, path: &str, denials: u64) -> (f64, f64) {
+    // The kernel may have dropped a part of it from its cache.
+    std::io::copy(&mut BufReader::with_capacity(1 << 20, File::open(path).unwrap()), &mut std::io::sink()).unwrap();
     let out = folder().join("out");
     let (began, mut peak) = (Instant::now(), 0.0);
-    let mut child = command.stdout(std::fs::File::create(&out).unwrap()).stderr(Stdio::null()).spawn().unwrap();
+    let mut child = command.stdout(File::create(&out).unwrap()).stderr(Stdio::null()).spawn().unwrap();
     while child.try_wait().unwrap().is_none() {
         peak = peak_megabytes(child.id()).unwrap_or(peak);
-        std::thread::sleep(Duration::from_millis(4));
+        std::thread::sleep(Duration::from_millis(2));
     }
     let (seconds, answer) =
         (began.elapsed().as_secs_f64(), serde_json::from_slice::<Value>(&std::fs::read(out).unwrap()).unwrap());

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::error::Category;
 
 use super::event::{Event, inside};
-use super::glance::{Glance, Request};
+use super::glance::{Caller, Glance, Request};
 use super::json::{self, Text};
 use super::{Context, Decoder};
 use crate::batch::Key;
@@ -17,27 +17,34 @@ use crate::time::Time;
 impl Decoder {
     /// Says false, having counted nothing, if `json` is damaged.
     pub(super) fn event(&mut self, json: &str, glance: &Glance<'_>, context: Context<'_>) -> bool {
-        if let Some(request) = glance.request().filter(|_| self.glances) {
-            let context = self.forwarded_by_openshift(request.openshift_cluster.as_deref(), context);
-            if glance.is_ordinary(&request) {
-                self.hear_request(&request, Shown::ALLOWED, context);
-                return true;
-            }
-            if self.retry(json, glance, &request, context).is_some() {
-                return true;
-            }
+        (self.glances && self.glanced(json, glance, context).is_some()) || self.audit_json(json, context)
+    }
+
+    /// `None`, having counted nothing, leaves the event to the full parse.
+    #[inline(always)]
+    fn glanced(&mut self, json: &str, glance: &Glance<'_>, context: Context<'_>) -> Option<()> {
+        let request = glance.request()?;
+        let context = self.forwarded_by_openshift(request.openshift_cluster.as_deref(), context);
+        if !glance.is_ordinary(&request) {
+            return self.retry(json, glance, &request, context);
         }
-        self.audit_json(json, context)
+        let caller = if self.rules.skips_agents { None } else { Some(glance.caller()?) };
+        self.hear_request(&request, caller.as_ref(), Shown::ALLOWED, context);
+        Some(())
     }
 
     /// Gives the time to use.
-    pub(super) fn hear_request(&mut self, request: &Request<'_>, outcome: Shown, context: Context<'_>) -> Time {
+    #[inline(always)]
+    pub(super) fn hear_request(
+        &mut self,
+        request: &Request<'_>,
+        caller: Option<&Caller<'_>>,
+        outcome: Shown,
+        context: Context<'_>,
+    ) -> Time {
         self.batch.read.events += 1;
-        let is_wanted = !self.rules.skips_agents;
         self.hear_with(context, request.time, shown(request.verb, outcome), |cluster, time| {
-            if is_wanted {
-                cluster.versions.add_agent(&request.caller, request.agent, time);
-            }
+            caller.inspect(|caller| cluster.versions.add_agent(&caller.name, caller.agent, time));
         })
     }
 

@@ -59,6 +59,10 @@ impl<'a> Context<'a> {
         }
     }
 
+    pub fn in_place(self, place: Place<'a>) -> Context<'a> {
+        Context { place, ..self }
+    }
+
     /// Takes the cluster's name from `source`, unless a better source has given one.
     pub fn named(self, name: Option<&'a str>, source: NameSource) -> Context<'a> {
         match name.map(str::trim) {

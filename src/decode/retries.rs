@@ -29,10 +29,15 @@ impl Decoder {
         request: &Request<'_>,
         context: Context<'_>,
     ) -> Option<()> {
-        let (audit_id, pod) = (glance.audit_id()?, glance.pod()?);
-        let refusal = self.refusal(json, glance.substance(request)?)?;
-        let key = Key::of_request(request.time, context.cluster, audit_id, &request.caller);
-        let time = self.hear_request(request, audit::shown_by(&refusal.denial), context);
+        let (caller, audit_id, pod) = (glance.caller()?, glance.audit_id()?, glance.pod()?);
+        let refusal = self.refusal(json, glance.substance(&caller)?)?;
+        let key = Key::of_request(request.time, context.cluster, audit_id, &caller.name);
+        let time = self.hear_request(
+            request,
+            Some(&caller).filter(|_| !self.rules.skips_agents),
+            audit::shown_by(&refusal.denial),
+            context,
+        );
         self.add(context, refusal.at(key, time, audit_id, pod));
         Some(())
     }

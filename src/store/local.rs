@@ -25,7 +25,7 @@ const INITDB: &str = r#"exec "$BIN/initdb" -D "$DIR/postgres" -U denywatch --pwf
 const SERVER: &str = r#"
     exec 8<"$DIR/users"
     "$BIN/postgres" -D "$DIR/postgres" -p "$PORT" -c listen_addresses=127.0.0.1 -c unix_socket_directories= \
-        -c shared_buffers=256MB -c work_mem=16MB -c max_wal_size=2GB -c random_page_cost=1.1 &
+        -c shared_buffers=256MB -c work_mem=16MB -c max_wal_size=2GB &
     server=$!
     (cat <&8; kill -INT $server) &
     wait $server

@@ -42,6 +42,10 @@ const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
 /// sqlx has no timeouts of its own, and a silent failover would hang a query for ever.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// Compiling a query takes longer than running it. A merge join sorts all pairs, and with the page cost that many servers
+/// have for SSDs they are read through an index. Either takes thrice the time of a plain scan.
+const PLANNING: &str = "SET jit = off; SET enable_mergejoin = off; SET random_page_cost = 4";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("another consumer has moved the offset of {topic}, partition {partition}")]
@@ -125,7 +129,7 @@ impl Store {
             .max_connections(16)
             .acquire_timeout(ACQUIRE_TIMEOUT)
             .after_connect(|connection, _| {
-                Box::pin(async move { sqlx::raw_sql("SET jit = off").execute(connection).await.map(drop) })
+                Box::pin(async move { sqlx::raw_sql(PLANNING).execute(connection).await.map(drop) })
             })
             .connect_lazy_with(options);
         Ok(Store { pool, rules, thresholds: Arc::new(thresholds), clock })

@@ -79,10 +79,9 @@ impl Store {
             .value(component);
         filter.cluster_conditions(&mut sql);
         sql.text(
-            "), owned AS MATERIALIZED (SELECT id, operator FROM chosen WHERE operator IS NOT NULL),
-             had AS (
+            "), had AS (
                  SELECT operator, cluster, array_agg(pattern) AS patterns, min(pair.first_seen) AS first_seen, max(pair.last_seen) AS last_seen
-                 FROM pair JOIN owned ON id = pattern WHERE recurring GROUP BY 1, 2)
+                 FROM pair JOIN chosen ON id = pattern WHERE operator IS NOT NULL AND recurring GROUP BY 1, 2)
              SELECT NULL AS operator, version, count(DISTINCT cluster) AS clusters FROM ran GROUP BY version UNION ALL
              SELECT operator, version, count(*) FROM (SELECT DISTINCT operator, version, cluster FROM ran JOIN had USING (cluster) WHERE ",
         );

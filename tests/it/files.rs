@@ -81,8 +81,36 @@ fn lists_larger_than_a_record_and_split_lines_are_streamed() {
         events.concat(),
         parts.collect(),
     ] {
-        let ran = feed(&mut denywatch(&["scan", "--config", &config, "-"]), content.as_bytes()).ok();
-        assert!(ran.err.contains("Read 1 file: 4,000 audit events. Found 4,000 denials"), "{}", ran.err);
+        let piped = feed(&mut denywatch(&["scan", "--config", &config, "-"]), content.as_bytes());
+        for ran in [piped.ok(), run(&["scan", "--config", &config, &file("large.log", content)]).ok()] {
+            assert!(ran.err.contains("Read 1 file: 4,000 audit events. Found 4,000 denials"), "{}", ran.err);
+        }
+    }
+}
+
+#[test]
+fn records_of_any_length_cross_the_blocks_of_a_large_file() {
+    let mut rng = fastrand::Rng::with_seed(256);
+    let mut lines = events(300);
+    for line in &mut lines {
+        let longest = [1000, 1000, 70_000, 1000, 1000, 1000, 1000, 300_000][rng.usize(..8)];
+        line.insert_str(1, &format!(r#""padding":"{}","#, "x".repeat(rng.usize(..longest))));
+    }
+    lines[100].insert_str(1, &format!(r#""more":"{}","#, "x".repeat(1_500_000)));
+    lines[200].truncate(90);
+    let text = lines.join("\n");
+    // The last is exactly as long as a whole number of blocks.
+    for content in [
+        text.clone().into_bytes(),
+        gzip(text.as_bytes()),
+        format!("{text}{}", "\n".repeat(text.len().next_multiple_of(1 << 20) - text.len())).into_bytes(),
+    ] {
+        let ran = run(&["scan", &file("audit.log", content)]).ok();
+        assert!(
+            ran.err.contains("audit.log:201: ") && ran.err.contains("1 unreadable record. Found 299 denials"),
+            "{}",
+            ran.err
+        );
     }
 }
 

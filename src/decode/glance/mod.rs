@@ -38,10 +38,13 @@ pub struct Glance<'a> {
 pub struct Request<'a> {
     pub time: Time,
     pub verb: &'a str,
-    pub caller: Text<'a>,
-    /// Empty if the caller acts as someone else: then it says nothing of the caller's version.
-    pub agent: &'a str,
     pub openshift_cluster: Option<Text<'a>>,
+}
+
+pub struct Caller<'a> {
+    pub name: Text<'a>,
+    /// Empty if it acts as someone else: then that says nothing of its version.
+    pub agent: &'a str,
 }
 
 impl<'a> Glance<'a> {
@@ -88,11 +91,6 @@ impl<'a> Glance<'a> {
         Some(Request {
             time: json::unquoted(self.time)?.parse().ok().filter(|time| *time > Time::MIN)?,
             verb: json::unquoted(self.verb).filter(|verb| verb.bytes().all(|byte| byte.is_ascii_lowercase()))?,
-            caller: member(self.user, "username")?,
-            agent: match self.impersonated {
-                "" => json::plain(self.agent)?,
-                other => member(other, "username").filter(|name| !name.is_empty()).map(|_| "")?,
-            },
             openshift_cluster: if self.openshift.is_empty() {
                 None
             } else {
@@ -101,7 +99,17 @@ impl<'a> Glance<'a> {
         })
     }
 
+    #[inline(always)]
+    pub fn caller(&self) -> Option<Caller<'a>> {
+        let agent = match self.impersonated {
+            "" => json::plain(self.agent)?,
+            other => member(other, "username").filter(|name| !name.is_empty()).map(|_| "")?,
+        };
+        Some(Caller { name: member(self.user, "username")?, agent })
+    }
+
     /// Whether the request was not refused, and shows nothing but that its cluster and its caller are alive.
+    #[inline(always)]
     pub fn is_ordinary(&self, request: &Request<'_>) -> bool {
         static REFUSAL: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("403"));
         let is_allowed = match self.status {
@@ -111,17 +119,19 @@ impl<'a> Glance<'a> {
         };
         // The body of an Event can report a cloud's refusal, and a few writes show a version.
         let has_body = !self.request_body.is_empty();
-        let says_more =
-            |resource: Text<'_>| (has_body && &*resource == "events") || may_show_version(&resource, &request.caller);
+        let says_more = || {
+            let (resource, user) = (member(self.object, "resource")?, member(self.user, "username")?);
+            Some((has_body && &*resource == "events") || may_show_version(&resource, &user))
+        };
         let may_say_more = has_body || matches!(request.verb, "create" | "update" | "patch");
-        is_allowed && !(may_say_more && member(self.object, "resource").is_none_or(says_more))
+        is_allowed && (!may_say_more || says_more() == Some(false))
     }
 
     /// All that a denial is made from, but for its cluster, time, audit ID and pod.
-    pub fn substance<'r>(&'r self, request: &'r Request<'_>) -> Option<[&'r str; 9]> {
+    pub fn substance<'r>(&'r self, caller: &'r Caller<'_>) -> Option<[&'r str; 9]> {
         let path = &self.uri[..memchr::memchr(b'?', self.uri.as_bytes()).unwrap_or(self.uri.len())];
         let Glance { verb, agent, object, status, request_body, response_body, annotations, .. } = *self;
-        let parts = [&request.caller, verb, path, agent, object, status, request_body, response_body, annotations];
+        let parts = [&caller.name, verb, path, agent, object, status, request_body, response_body, annotations];
         self.impersonated.is_empty().then_some(parts)
     }
 

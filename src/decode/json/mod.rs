@@ -105,7 +105,7 @@ impl<'a> Object<'a> {
             _ => false,
         };
         marks.truncate(1 + 2 * MOST_KEYS);
-        is_sound.then(|| Object { json, marks })
+        is_sound.then_some(Object { json, marks })
     }
 
     pub fn json(&self) -> &'a str {

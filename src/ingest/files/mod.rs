@@ -1,29 +1,30 @@
-//! Reads files of any size on every core. One thread reads and splits; all of them decode.
+//! Reads files of any size on every core. One thread finds and unpacks them; all of them decode.
 
+mod chunk;
 mod kind;
+mod plain;
 mod report;
 mod walk;
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::PathBuf;
-use std::sync::mpsc::{Receiver, TrySendError, sync_channel};
+use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
 
+use chunk::{Chunk, Cutter};
+use plain::PlainFile;
 pub use report::Report;
-use walk::Skip;
+use walk::Content;
 
 use super::locked;
 use crate::batch::Batch;
 use crate::cluster::NameSource;
-use crate::decode::split::{Piece, Splitter, entry};
 use crate::decode::{Context, Decoder, Place, Rules};
 use crate::time::Time;
 
-/// Small enough to stay in a core's cache from being read to being decoded.
-const CHUNK_BYTES: usize = 256 << 10;
 /// A batch starts each cluster anew, so it ends only at one of these, or with its file.
 const BATCH_CHUNKS: usize = 256;
 const BATCH_DENIALS: u64 = 1000;
@@ -35,23 +36,27 @@ pub struct Job<'a> {
     pub progress: ProgressBar,
 }
 
-/// Whole records of one file.
-struct Chunk {
-    file: usize,
-    path: Arc<str>,
-    bytes: Vec<u8>,
-    pieces: Vec<Piece>,
+/// A file, by its place in the report and its name.
+#[derive(Clone)]
+struct Source(usize, Arc<str>);
+
+enum Task {
+    Decode(Source, Chunk),
+    /// Take chunks from the file until it ends.
+    Share(Source, Arc<PlainFile>),
 }
 
+/// What the threads have in common.
 struct Work<'a> {
     job: &'a Job<'a>,
     sink: &'a (dyn Fn(Batch) -> Result<()> + Sync),
+    helpers: usize,
     report: Mutex<Report>,
-    spare_buffers: Mutex<Vec<Vec<u8>>>,
+    spare_chunks: Mutex<Vec<Chunk>>,
     failure: Mutex<Option<anyhow::Error>>,
 }
 
-/// What one thread has decoded of one file, and not yet handed on.
+/// One thread, with what it has decoded of one file and not yet handed on.
 struct Worker<'a> {
     work: &'a Work<'a>,
     decoder: Decoder,
@@ -65,28 +70,20 @@ impl Job<'_> {
         let work = Work {
             job: self,
             sink,
+            helpers: std::thread::available_parallelism().map_or(0, |cores| cores.get() - 1),
             report: Mutex::default(),
-            spare_buffers: Mutex::default(),
+            spare_chunks: Mutex::default(),
             failure: Mutex::default(),
         };
-        let helpers = std::thread::available_parallelism().map_or(0, |cores| cores.get() - 1);
-        let (sender, receiver) = sync_channel(2 * helpers);
+        let (sender, receiver) = sync_channel(2 * work.helpers);
         let receiver = Mutex::new(receiver);
         std::thread::scope(|threads| {
-            for _ in 0..helpers {
+            for _ in 0..work.helpers {
                 threads.spawn(|| Worker::new(&work).help(&receiver));
             }
             let (sender, mut own) = (sender, Worker::new(&work));
-            // When the helpers are all busy, the thread that reads decodes too.
-            let mut decode = |chunk| {
-                if let Err(TrySendError::Full(chunk) | TrySendError::Disconnected(chunk)) = sender.try_send(chunk) {
-                    own.decode(chunk);
-                }
-            };
-            walk::walk(self.paths, self.rules.limits.unpacked_bytes, &self.progress, &mut |path, content| {
-                work.file(path, content, &mut decode)
-            })
-            .map(|()| own.hand_on())
+            let mut visit = |path: &str, content: Content<'_>| own.visit(path, content, &sender);
+            walk::walk(self.paths, self.rules.limits.unpacked_bytes, &self.progress, &mut visit).map(|()| own.hand_on())
         })?;
         self.progress.finish_and_clear();
         match locked(&work.failure).take() {
@@ -97,68 +94,18 @@ impl Job<'_> {
 }
 
 impl Work<'_> {
-    fn file(&self, path: &str, content: walk::Content<'_>, decode: &mut dyn FnMut(Chunk)) {
-        match content {
-            Ok(reader) => {
-                let file = locked(&self.report).begin(path);
-                if let Err(error) = self.split(file, path.into(), reader, decode) {
-                    locked(&self.report).trouble(path, format!("it stops early: {error}"));
-                }
-            }
-            Err(Skip::Unreadable(reason)) => locked(&self.report).trouble(path, reason),
-            Err(Skip::PassedOver) => locked(&self.report).passed_over += 1,
-        }
+    fn goes_on(&self) -> bool {
+        locked(&self.failure).is_none()
+    }
+
+    fn spare_chunk(&self) -> Chunk {
+        locked(&self.spare_chunks).pop().unwrap_or_default()
     }
 
     /// What was read before an error is still decoded.
-    fn split(
-        &self,
-        file: usize,
-        path: Arc<str>,
-        reader: &mut dyn Read,
-        decode: &mut dyn FnMut(Chunk),
-    ) -> std::io::Result<()> {
-        let mut splitter = Splitter::new(self.job.rules.limits.record_bytes);
-        let (mut bytes, mut filled) = (self.buffer(0), 0);
-        while locked(&self.failure).is_none() {
-            let outcome = fill(reader, &mut bytes, &mut filled);
-            let is_last = filled < bytes.len();
-            let mut pieces = Vec::new();
-            let mut done = splitter.split(&bytes[..filled], is_last, |piece| pieces.push(piece));
-            // The parts of one line must reach one decoder.
-            let whole = pieces
-                .iter()
-                .rposition(|piece| !entry::is_partial(&bytes[piece.range.clone()]))
-                .map_or(0, |last| last + 1);
-            if let Some(first_part) = pieces
-                .get(whole)
-                .filter(|part| !is_last && filled - part.range.start <= self.job.rules.limits.record_bytes)
-            {
-                splitter.go_back_to(first_part);
-                done = first_part.range.start;
-                pieces.truncate(whole);
-            }
-            let mut next = self.buffer(filled - done);
-            next[..filled - done].copy_from_slice(&bytes[done..filled]);
-            filled -= done;
-            decode(Chunk { file, path: path.clone(), bytes: std::mem::replace(&mut bytes, next), pieces });
-            if is_last {
-                self.recycle(bytes);
-                return outcome;
-            }
-        }
-        Ok(())
-    }
-
-    /// A buffer with room for `kept` bytes and as many again, so a long record is scanned only a few times.
-    fn buffer(&self, kept: usize) -> Vec<u8> {
-        let spare = (2 * kept <= CHUNK_BYTES).then(|| locked(&self.spare_buffers).pop()).flatten();
-        spare.unwrap_or_else(|| vec![0; CHUNK_BYTES.max(2 * kept)])
-    }
-
-    fn recycle(&self, buffer: Vec<u8>) {
-        if buffer.len() == CHUNK_BYTES {
-            locked(&self.spare_buffers).push(buffer);
+    fn note(&self, Source(_, path): &Source, outcome: io::Result<()>) {
+        if let Err(error) = outcome {
+            locked(&self.report).trouble(path, format!("it stops early: {error}"));
         }
     }
 }
@@ -168,25 +115,81 @@ impl<'a> Worker<'a> {
         Worker { work, decoder: Decoder::new(work.job.rules.clone(), Time::now()), file: 0, chunks: 0 }
     }
 
-    fn help(mut self, chunks: &Mutex<Receiver<Chunk>>) {
-        let next = || locked(chunks).recv().ok();
-        while let Some(chunk) = next() {
-            self.decode(chunk);
+    fn help(mut self, tasks: &Mutex<Receiver<Task>>) {
+        let next = || locked(tasks).recv().ok();
+        while let Some(task) = next() {
+            self.perform(task);
         }
         self.hand_on();
     }
 
-    fn decode(&mut self, chunk: Chunk) {
-        if chunk.file != self.file {
+    fn visit(&mut self, path: &str, content: Content<'_>, helpers: &SyncSender<Task>) {
+        let work = self.work;
+        let begin =
+            || (Source(locked(&work.report).begin(path), path.into()), Cutter::new(work.job.rules.limits.record_bytes));
+        match content {
+            Content::Stream(reader) => self.read(begin(), reader, helpers),
+            Content::Plain(file) => {
+                let (source, cutter) = begin();
+                let file = Arc::new(PlainFile::new(file, cutter));
+                let task = || Task::Share(source.clone(), file.clone());
+                for _ in 0..work.helpers {
+                    helpers.send(task()).ok();
+                }
+                self.perform(task());
+            }
+            Content::Unreadable(reason) => locked(&work.report).trouble(path, reason),
+            Content::PassedOver => locked(&work.report).passed_over += 1,
+        }
+    }
+
+    fn read(&mut self, (source, mut cutter): (Source, Cutter), reader: &mut dyn Read, helpers: &SyncSender<Task>) {
+        let mut has_more = true;
+        while has_more && self.work.goes_on() {
+            let mut chunk = self.work.spare_chunk();
+            self.work.note(&source, chunk.fill(reader));
+            cutter.cut(&mut chunk);
+            has_more = chunk.is_full();
+            // When the helpers are all busy, this thread decodes too.
+            if let Err(TrySendError::Full(task) | TrySendError::Disconnected(task)) =
+                helpers.try_send(Task::Decode(source.clone(), chunk))
+            {
+                self.perform(task);
+            }
+        }
+    }
+
+    fn perform(&mut self, task: Task) {
+        let chunk = match task {
+            Task::Decode(source, chunk) => {
+                self.decode(&source, &chunk);
+                chunk
+            }
+            Task::Share(source, file) => {
+                let mut chunk = self.work.spare_chunk();
+                while self.work.goes_on()
+                    && let Some(outcome) = file.next(&mut chunk)
+                {
+                    self.work.note(&source, outcome);
+                    self.work.job.progress.inc(chunk.block_bytes() as u64);
+                    self.decode(&source, &chunk);
+                }
+                chunk
+            }
+        };
+        locked(&self.work.spare_chunks).push(chunk);
+    }
+
+    fn decode(&mut self, Source(file, path): &Source, chunk: &Chunk) {
+        if *file != self.file {
             self.hand_on();
         }
-        (self.file, self.chunks, self.decoder.now) = (chunk.file, self.chunks + 1, Time::now());
+        (self.file, self.chunks, self.decoder.now) = (*file, self.chunks + 1, Time::now());
+        let context = Context::new(Place::Other(path)).named(self.work.job.cluster, NameSource::Caller);
         for piece in &chunk.pieces {
-            let context = Context::new(Place::File { path: &chunk.path, line: piece.line });
-            self.decoder.file_piece(piece, &chunk.bytes, context.named(self.work.job.cluster, NameSource::Caller));
+            self.decoder.file_piece(piece, chunk.bytes(), context.in_place(Place::File { path, line: piece.line }));
         }
         self.decoder.give_up_on_parts();
-        self.work.recycle(chunk.bytes);
         if self.chunks >= BATCH_CHUNKS || self.decoder.batch().read.denials >= BATCH_DENIALS {
             self.hand_on();
         }
@@ -203,17 +206,4 @@ impl<'a> Worker<'a> {
             locked(failure).get_or_insert(error);
         }
     }
-}
-
-/// Reads until `buffer` is full, or the stream ends or fails.
-fn fill(reader: &mut dyn Read, buffer: &mut [u8], filled: &mut usize) -> std::io::Result<()> {
-    while *filled < buffer.len() {
-        match reader.read(&mut buffer[*filled..]) {
-            Ok(0) => break,
-            Ok(count) => *filled += count,
-            Err(error) if error.kind() == std::io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
 }

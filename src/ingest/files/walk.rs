@@ -13,11 +13,12 @@ use super::kind::{self, Kind};
 
 const MOST_NESTING: u8 = 8;
 const SNIFF_BYTES: u64 = 8192;
+const LARGE_BYTES: u64 = 1 << 20;
 
-/// A stream of records, or the reason that there is none.
-pub type Content<'a> = Result<&'a mut dyn Read, Skip>;
-
-pub enum Skip {
+pub enum Content<'a> {
+    Stream(&'a mut dyn Read),
+    /// A large file that needs no unpacking. Its reader moves the progress bar.
+    Plain(File),
     /// It is in a folder or archive, and is not meant to be a log.
     PassedOver,
     Unreadable(String),
@@ -99,12 +100,17 @@ impl Walk<'_> {
             return self.progress.inc(fs::metadata(path).map_or(0, |file| file.len()));
         }
         let outcome = File::open(path).and_then(|mut file| {
-            let mut start = [0; 4];
-            if path.is_file() && file.read_exact(&mut start).and(file.rewind()).is_ok() && Kind::of(&start) == Kind::Zip
-            {
-                return self.zip(&name, BufReader::new(self.progress.wrap_read(file)), 0);
+            let mut start = Vec::new();
+            if path.is_file() {
+                (&file).take(SNIFF_BYTES).read_to_end(&mut start).and(file.rewind())?;
             }
-            self.stream(&name, &mut self.progress.wrap_read(file), 0);
+            match Kind::of(&start) {
+                Kind::Zip => self.zip(&name, BufReader::new(self.progress.wrap_read(file)), 0)?,
+                Kind::Text if !start.is_empty() && file.metadata()?.len() > LARGE_BYTES => {
+                    (self.visit)(&name, Content::Plain(file))
+                }
+                _ => self.stream(&name, &mut self.progress.wrap_read(file), 0),
+            }
             Ok(())
         });
         self.report(&name, outcome);
@@ -115,14 +121,14 @@ impl Walk<'_> {
         self.has_audit_logs |= kind::is_gathered_audit_log(name);
         let is_wanted = if self.has_audit_logs { kind::is_gathered_audit_log(name) } else { kind::may_be_log(name) };
         if !is_wanted {
-            (self.visit)(name, Err(Skip::PassedOver));
+            (self.visit)(name, Content::PassedOver);
         }
         is_wanted && !self.is_looking
     }
 
     fn report(&mut self, name: &str, outcome: io::Result<()>) {
         if let Err(error) = outcome {
-            (self.visit)(name, Err(Skip::Unreadable(error.to_string())));
+            (self.visit)(name, Content::Unreadable(error.to_string()));
         }
     }
 
@@ -155,8 +161,8 @@ impl Walk<'_> {
             }
             Kind::Binary(what) => return Err(io::Error::other(format!("it looks like {what}"))),
             Kind::Text if start.is_empty() && sniffed.is_err() => {}
-            Kind::Text => (self.visit)(name, Ok(&mut whole)),
-            Kind::TextWithReturns => (self.visit)(name, Ok(&mut kind::ReturnsAsLineEnds(whole))),
+            Kind::Text => (self.visit)(name, Content::Stream(&mut whole)),
+            Kind::TextWithReturns => (self.visit)(name, Content::Stream(&mut kind::ReturnsAsLineEnds(whole))),
         }
         sniffed.map(drop)
     }
