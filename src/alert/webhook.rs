@@ -30,7 +30,8 @@ impl SigningKey {
             .decode(text.strip_prefix("whsec_").unwrap_or(text))
             .ok()
             .filter(|key| (24..=64).contains(&key.len()));
-        let key = key.context("the webhook secret must be whsec_ and 24 to 64 bytes in base64, as `echo whsec_$(openssl rand -base64 32)` makes")?;
+        let key =
+            key.context("the webhook secret must be whsec_ and 24 to 64 bytes in base64, as `echo whsec_$(openssl rand -base64 32)` makes")?;
         Ok(SigningKey(Arc::new(Hmac::new_from_slice(&key)?)))
     }
 

@@ -16,28 +16,46 @@ pub fn instead_of_a_grant(case: &Case) -> Option<String> {
         && matches!(identity.verb.as_deref(), Some("create" | "update" | "patch"));
     Some(match identity.cause {
         _ if case.is_restart_noise => "Nothing to fix: a starting apiserver refuses everyone for a moment.".into(),
-        _ if identity.is_overflow() => "No grant: these are the denials past a cap, whose requests are not kept. Find out why there are so many kinds.".into(),
+        _ if identity.is_overflow() => {
+            "No grant: these are the denials past a cap, whose requests are not kept. Find out why there are so many kinds.".into()
+        }
         Cause::CloudIam => cloud(case),
         Cause::Node => "No grant: a kubelet may reach only what its own pods use. If this goes on, look at the node's name and credentials.".into(),
         Cause::ExternalAuthorizer => match &identity.permission {
             Some(permission) => format!("No grant here: ask for the permission {permission} in {policy}."),
-            None if policy.starts_with("GKE Warden") => format!("No grant helps: {policy} keeps this for Google. Use a namespace or setting that it does not manage."),
+            None if policy.starts_with("GKE Warden") => {
+                format!("No grant helps: {policy} keeps this for Google. Use a namespace or setting that it does not manage.")
+            }
             None => format!("No grant here: ask for a role assignment in {policy} that covers this request."),
         },
         Cause::Scc => "No grant: change the pod to fit a SecurityContextConstraints that its account may use. The message says why each refused.".into(),
-        Cause::PodSecurity => format!("No grant: change the pod to meet {policy}, or the namespace's pod-security labels."),
+        Cause::PodSecurity => {
+            format!("No grant: change the pod to meet {policy}, or the namespace's pod-security labels.")
+        }
         Cause::Quota => format!("No grant: ask for less, or raise the namespace's quota or limit ({policy})."),
-        Cause::Admission => format!("No grant: the subject has the permission, and {policy} refused the object. Its message says why."),
+        Cause::Admission => {
+            format!("No grant: the subject has the permission, and {policy} refused the object. Its message says why.")
+        }
         Cause::NamespaceTerminating => "Nothing to fix: the namespace was being deleted.".into(),
-        Cause::Unexplained if is_on_roles => "No grant: no message was logged, as before Kubernetes 1.24. On a role or binding it is probably an escalation: scan the client's own log.".into(),
-        Cause::Unexplained => "No grant: the authorizer allowed it, and no message was logged, as before Kubernetes 1.24. Scan the client's own log.".into(),
+        Cause::Unexplained if is_on_roles => {
+            "No grant: no message was logged, as before Kubernetes 1.24. On a role or binding it is probably an escalation: scan the client's own log.".into()
+        }
+        Cause::Unexplained => {
+            "No grant: the authorizer allowed it, and no message was logged, as before Kubernetes 1.24. Scan the client's own log.".into()
+        }
         Cause::OwnerReference if case.detail.owner_rules.is_empty() => {
             "Look up the kind in this object's metadata.ownerReferences, and grant update on that resource's finalizers subresource. An audit level of Request would name it.".into()
         }
-        Cause::Escalation if identity.missing.is_none() => "No grant: the message is cut off before its list of rules. Scan the whole of it.".into(),
-        Cause::Rbac | Cause::Impersonation if request.into_iter().flatten().any(|part| part.contains('*')) => "No grant: the request has a *, which in a rule would match everything.".into(),
-        _ if request.into_iter().flatten().any(|part| part.ends_with('…')) => "No grant: the request was too long to be stored whole.".into(),
-_ => return for_subject(case),
+        Cause::Escalation if identity.missing.is_none() => {
+            "No grant: the message is cut off before its list of rules. Scan the whole of it.".into()
+        }
+        Cause::Rbac | Cause::Impersonation if request.into_iter().flatten().any(|part| part.contains('*')) => {
+            "No grant: the request has a *, which in a rule would match everything.".into()
+        }
+        _ if request.into_iter().flatten().any(|part| part.ends_with('…')) => {
+            "No grant: the request was too long to be stored whole.".into()
+        }
+        _ => return for_subject(case),
     })
 }
 

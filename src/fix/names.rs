@@ -38,7 +38,8 @@ pub fn to_grant(right: &Right, asked: &Counts) -> Names {
 
 fn is_generated(name: &str) -> bool {
     static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"-$|-[bcdfghjklmnpqrstvwxz24-9]{5}$|-[bcdfghjklmnpqrstvwxz24-9]{8,10}$|[-.][0-9a-f]{10,}$|[0-9a-f]{8}(-[0-9a-f]{4}){3}-|^sh\.helm\.release\.").expect("the pattern is valid")
+        Regex::new(r"-$|-[bcdfghjklmnpqrstvwxz24-9]{5}$|-[bcdfghjklmnpqrstvwxz24-9]{8,10}$|[-.][0-9a-f]{10,}$|[0-9a-f]{8}(-[0-9a-f]{4}){3}-|^sh\.helm\.release\.")
+            .expect("the pattern is valid")
     });
     GENERATED.is_match(name) && !["-https", "-mssql", "-pgsql", "-smtps"].iter().any(|word| name.ends_with(word))
 }

@@ -53,7 +53,9 @@ pub fn needed(case: &Case, choices: Choices, advice: &mut BTreeSet<String>) -> V
             }
             match risk::of(&right) {
                 Some(reason) if !choices.include_risky => {
-                    advice.insert(format!("Withheld: {right}. {reason} The denial may be the system working as meant; --include-risky grants it."));
+                    advice.insert(format!(
+                        "Withheld: {right}. {reason} The denial may be the system working as meant; --include-risky grants it."
+                    ));
                     continue;
                 }
                 reason => remarks.extend(reason.map(|reason| format!("Risky: {right}. {reason}"))),

@@ -25,8 +25,10 @@ impl Store {
             return Ok(None);
         }
         let mut sql = filter.relations(self.now());
-        sql.text("SELECT pattern, name, detail, CASE WHEN NOT pair.recurring THEN recent END, CASE WHEN NOT pair.recurring THEN restarts END
-             FROM pairs JOIN pair USING (cluster, pattern) JOIN cluster ON cluster.id = pairs.cluster WHERE pattern = ANY(");
+        sql.text(
+            "SELECT pattern, name, detail, CASE WHEN NOT pair.recurring THEN recent END, CASE WHEN NOT pair.recurring THEN restarts END
+             FROM pairs JOIN pair USING (cluster, pattern) JOIN cluster ON cluster.id = pairs.cluster WHERE pattern = ANY(",
+        );
         sql.value(each(&page.items, |pattern| pattern.id)).text(") ORDER BY name");
         let mut cases = Vec::from_iter(page.items.into_iter().map(Case::new));
         let mut by_id = HashMap::<Id, &mut Case>::from_iter(cases.iter_mut().map(|case| (case.pattern.id, case)));

@@ -134,14 +134,16 @@ impl Filter {
 
     fn pattern_conditions(&self, sql: &mut Sql) {
         sql.optional(" AND id = ", self.pattern)
-
-.optional(" AND operator = ", self.operator.as_deref())
+            .optional(" AND operator = ", self.operator.as_deref())
             .optional(" AND team = ", self.team.as_deref())
             .optional(" AND subject_kind = ", self.subject_kind)
             .optional(" AND cause = ", self.cause)
             .optional(" AND verb = ", self.verb.as_deref())
             .optional(" AND state = ", self.state)
-            .optional(" AND (state = 'muted' OR cause IN ('quota', 'node', 'namespace_terminating') OR (subject_kind NOT IN ('service_account', 'unknown') AND cause <> 'cloud_iam')) = ", self.noise);
+            .optional(
+                " AND (state = 'muted' OR cause IN ('quota', 'node', 'namespace_terminating') OR (subject_kind NOT IN ('service_account', 'unknown') AND cause <> 'cloud_iam')) = ",
+                self.noise,
+            );
         if let Some(ids) = &self.among {
             sql.text(" AND id = ANY(").value(ids).text(")");
         }

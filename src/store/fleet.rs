@@ -53,7 +53,9 @@ impl Store {
     pub async fn update_clusters(&self, updates: &[ClusterUpdate]) -> Result<()> {
         let (now, names) = (self.now(), each(updates, |update| update.name.as_str()));
         // While its topic is stalled, a heartbeat must not make a cluster's silence look like a fix.
-        let by_input = sqlx::query_scalar("SELECT cluster.name FROM cluster JOIN input ON input.name = cluster.input WHERE denials_only AND cluster.name = ANY($1)").bind(&names);
+        let by_input =
+            sqlx::query_scalar("SELECT cluster.name FROM cluster JOIN input ON input.name = cluster.input WHERE denials_only AND cluster.name = ANY($1)")
+                .bind(&names);
         let heard_by_input: Vec<String> = self.run(async |db| Ok(by_input.fetch_all(db).await?)).await?;
         let mut batch = Batch::default();
         for update in updates {
@@ -72,7 +74,10 @@ impl Store {
         self.commit(&Commit::of(InputName::http(), batch)).await?;
         self.run(async |connection| {
             let mut transaction = begin(connection).await?;
-            sqlx::query("SELECT FROM cluster WHERE name = ANY($1) ORDER BY id FOR UPDATE").bind(&names).execute(&mut *transaction).await?;
+            sqlx::query("SELECT FROM cluster WHERE name = ANY($1) ORDER BY id FOR UPDATE")
+                .bind(&names)
+                .execute(&mut *transaction)
+                .await?;
             sqlx::query(
                 "UPDATE cluster SET display_name = nullif(coalesce(new.display_name, cluster.display_name), ''), labels = coalesce(new.labels, cluster.labels),
                      heartbeat_at = CASE WHEN new.heartbeat THEN $5 ELSE heartbeat_at END, retired_at = NULL
@@ -94,7 +99,9 @@ impl Store {
     pub async fn set_inventory(&self, cluster: &str, accounts: &[(String, String)]) -> Result<()> {
         let changed = self.run(async |connection| {
             let mut transaction = begin(connection).await?;
-            let old = sqlx::query_scalar("DELETE FROM inventory WHERE cluster = (SELECT id FROM cluster WHERE name = $1 FOR UPDATE) RETURNING subject");
+            let old = sqlx::query_scalar(
+                "DELETE FROM inventory WHERE cluster = (SELECT id FROM cluster WHERE name = $1 FOR UPDATE) RETURNING subject",
+            );
             let mut touched: Vec<String> = old.bind(cluster).fetch_all(&mut *transaction).await?;
             sqlx::query("INSERT INTO inventory SELECT subject, id, package FROM cluster, unnest($2::text[], $3::text[]) AS new (subject, package) WHERE name = $1 ON CONFLICT DO NOTHING")
                 .bind(cluster)

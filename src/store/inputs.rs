@@ -75,10 +75,12 @@ impl Store {
     }
 
     pub async fn health(&self) -> Result<Health> {
-        let query = sqlx::query_as("SELECT (SELECT count(*) FROM patterns_at($1) WHERE failing_clusters > 0 AND state <> 'muted') AS failing_patterns,
+        let query = sqlx::query_as(
+            "SELECT (SELECT count(*) FROM patterns_at($1) WHERE failing_clusters > 0 AND state <> 'muted') AS failing_patterns,
                  (SELECT count(*) FROM cluster WHERE retired_at IS NULL AND last_heard < $2 AND input IS DISTINCT FROM 'import') AS silent_clusters,
                  (SELECT coalesce(date_part('epoch', evaluated_at), 0)::bigint FROM evaluator) AS evaluated_at,
-                 (SELECT count(*) FROM outbox) AS outbox, ARRAY(SELECT kind FROM alert WHERE resolved_at IS NULL) AS firing");
+                 (SELECT count(*) FROM outbox) AS outbox, ARRAY(SELECT kind FROM alert WHERE resolved_at IS NULL) AS firing",
+        );
         self.run(async |db| {
             Ok(query.bind(self.now()).bind(self.now() - self.thresholds.silent_after).fetch_one(db).await?)
         })

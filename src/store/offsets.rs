@@ -63,7 +63,13 @@ impl Store {
                 "SELECT next_offset, record_timestamp FROM unnest($3::text[], $4::int[]) WITH ORDINALITY AS wanted (topic, partition, n)
                  JOIN kafka_offset USING (topic, partition) WHERE kafka_cluster = $1 AND group_id = $2 ORDER BY n",
             );
-            Ok(stored.bind(&reader.kafka_cluster).bind(&reader.group).bind(&topics).bind(&numbers).fetch_all(db).await?)
+            Ok(stored
+                .bind(&reader.kafka_cluster)
+                .bind(&reader.group)
+                .bind(&topics)
+                .bind(&numbers)
+                .fetch_all(db)
+                .await?)
         })
         .await
     }

@@ -89,8 +89,8 @@ impl Store {
         .bind(self.thresholds.report_window)
         .bind(LOOK_BACK)
         .bind(wanted == Wanted::All)
-.bind(RECENT_SPANS as i32 * 16)
-.bind(occasions.iter().map(|occasion| occasion.since).min())
+        .bind(RECENT_SPANS as i32 * 16)
+        .bind(occasions.iter().map(|occasion| occasion.since).min())
         .fetch_all(&mut *db)
         .await?;
 

@@ -132,7 +132,8 @@ impl Store {
         sql.text(IN_STINT)
             .text(") AS affected FROM stint JOIN cluster ON cluster.id = stint.cluster JOIN subject ON subject.name = ")
             .value(pattern.identity.subject.as_deref().unwrap_or_default());
-        sql.text(" LEFT JOIN (SELECT *, ARRAY[pattern] AS patterns FROM pair) AS had ON had.cluster = stint.cluster AND had.pattern = ").value(pattern.id);
+        sql.text(" LEFT JOIN (SELECT *, ARRAY[pattern] AS patterns FROM pair) AS had ON had.cluster = stint.cluster AND had.pattern = ")
+            .value(pattern.id);
         sql.text(" WHERE (component IN ('kubernetes', 'openshift') OR is_own(stint.*, subject.*))");
         filter.cluster_conditions(&mut sql);
         sql.text(" GROUP BY component, version");

@@ -59,11 +59,12 @@ pub(super) async fn create_if_room(db: &mut PgConnection, names: BTreeSet<&str>,
 }
 
 pub(super) async fn create(db: &mut PgConnection, names: BTreeSet<&str>) -> Result<()> {
-    let created: Vec<String> = sqlx::query_scalar("INSERT INTO subject (name, kind) SELECT * FROM unnest($1::text[], $2::text[]) ON CONFLICT DO NOTHING RETURNING name")
-        .bind(each(&names, |name| *name))
-        .bind(each(&names, |name| SubjectKind::of(Some(name))))
-        .fetch_all(&mut *db)
-        .await?;
+    let created: Vec<String> =
+        sqlx::query_scalar("INSERT INTO subject (name, kind) SELECT * FROM unnest($1::text[], $2::text[]) ON CONFLICT DO NOTHING RETURNING name")
+            .bind(each(&names, |name| *name))
+            .bind(each(&names, |name| SubjectKind::of(Some(name))))
+            .fetch_all(&mut *db)
+            .await?;
     resolve(db, Some(&created)).await.map(drop)
 }
 
@@ -109,14 +110,18 @@ pub(super) async fn resolve(db: &mut PgConnection, names: Option<&[String]>) -> 
         owners.resolve(name, Clues { inventory: inventory.as_deref(), workload: workload.as_deref() })
     });
     let changed = sqlx::query_scalar(
-"UPDATE subject s SET (operator, operator_source, team, runbook, package) = (new.operator, new.source, new.team, new.runbook, new.package)
+        "UPDATE subject s SET (operator, operator_source, team, runbook, package) = (new.operator, new.source, new.team, new.runbook, new.package)
          FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[]) AS new (name, operator, source, team, runbook, package)
          WHERE s.name = new.name AND (s.operator, s.operator_source, s.team, s.runbook, s.package) IS DISTINCT FROM (new.operator, new.source, new.team, new.runbook, new.package)
          RETURNING s.name",
-).bind(each(&subjects, |(name, ..)| name.as_str()))
+    )
+    .bind(each(&subjects, |(name, ..)| name.as_str()))
     .bind(each(&found, |owner| owner.as_ref().map(|owner| owner.operator.as_str())))
     .bind(each(&found, |owner| owner.as_ref().map(|owner| owner.source)))
     .bind(each(&found, |owner| owner.as_ref().and_then(|owner| owner.team.as_deref())))
-    .bind(each(&found, |owner| owner.as_ref().and_then(|owner| owner.runbook.as_deref()))).bind(each(&subjects, |(.., package)| package.as_deref())).fetch_all(db).await?;
+    .bind(each(&found, |owner| owner.as_ref().and_then(|owner| owner.runbook.as_deref())))
+    .bind(each(&subjects, |(.., package)| package.as_deref()))
+    .fetch_all(db)
+    .await?;
     Ok(changed)
 }

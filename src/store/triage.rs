@@ -73,18 +73,22 @@ impl Store {
         self.run(async |connection| {
             let mut transaction = begin(connection).await?;
             sqlx::query("LOCK triage IN EXCLUSIVE MODE").execute(&mut *transaction).await?;
-            sqlx::query("UPDATE triage SET is_current = false WHERE pattern = ANY($1) AND is_current").bind(patterns).execute(&mut *transaction).await?;
-            let added = sqlx::query("INSERT INTO triage (pattern, is_current, state, author, note, link, until, fixed_in, at) SELECT id, true, $2, $3, $4, $5, $6, $7, $8 FROM pattern WHERE id = ANY($1)")
+            sqlx::query("UPDATE triage SET is_current = false WHERE pattern = ANY($1) AND is_current")
                 .bind(patterns)
-                .bind(decision.state)
-                .bind(&decision.author)
-                .bind(&decision.note)
-                .bind(&decision.link)
-                .bind(decision.until)
-                .bind(Json(&decision.fixed_in))
-                .bind(self.now())
                 .execute(&mut *transaction)
                 .await?;
+            let added =
+                sqlx::query("INSERT INTO triage (pattern, is_current, state, author, note, link, until, fixed_in, at) SELECT id, true, $2, $3, $4, $5, $6, $7, $8 FROM pattern WHERE id = ANY($1)")
+                    .bind(patterns)
+                    .bind(decision.state)
+                    .bind(&decision.author)
+                    .bind(&decision.note)
+                    .bind(&decision.link)
+                    .bind(decision.until)
+                    .bind(Json(&decision.fixed_in))
+                    .bind(self.now())
+                    .execute(&mut *transaction)
+                    .await?;
             transaction.commit().await?;
             Ok(added.rows_affected())
         })

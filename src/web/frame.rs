@@ -76,7 +76,8 @@ impl Frame {
 
     pub fn problem(&self, problem: &Problem) -> Response {
         let view = match problem.status {
-            503 => View::new("The database is not answering").lead("denywatch cannot reach PostgreSQL. Kafka keeps the events meanwhile, and this page comes back by itself."),
+            503 => View::new("The database is not answering")
+                .lead("denywatch cannot reach PostgreSQL. Kafka keeps the events meanwhile, and this page comes back by itself."),
             _ => View::new(problem.title).lead(&problem.detail),
         };
         (problem.status_code(), Html(view.html(self))).into_response()

@@ -112,7 +112,10 @@ fn the_server_gives_the_same_fix_as_scan_in_each_format() {
         vpa("olm").contains("clusterPermissions:\n- serviceAccountName: vpa-updater")
             && vpa("olm").contains("Wider than needed")
     );
-    assert!(vpa("kubebuilder").ends_with("rbac:groups=coordination.k8s.io,namespace=kube-system,resources=leases,resourceNames=vpa-admission-controller,verbs=get\n"));
+    assert!(
+        vpa("kubebuilder")
+            .ends_with("rbac:groups=coordination.k8s.io,namespace=kube-system,resources=leases,resourceNames=vpa-admission-controller,verbs=get\n")
+    );
     assert!(vpa("markdown").contains("kubernetes 1.34") && vpa("markdown").contains("```yaml"));
     assert!(fix(&["--cause", "cloud_iam"]).contains(r#"{"includedPermissions":["compute.firewalls.get"]}"#));
 }

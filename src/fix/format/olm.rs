@@ -36,7 +36,10 @@ pub fn write(fix: &Fix) -> String {
         let list = match &grant.place {
             Place::Namespace(namespace) if namespace == account.namespace => "permissions",
             Place::Namespace(namespace) => {
-                remarks.push(format!("Wider than needed: {} needs its rules only in {namespace}, but clusterPermissions hold in every namespace.", account.name));
+                remarks.push(format!(
+                    "Wider than needed: {} needs its rules only in {namespace}, but clusterPermissions hold in every namespace.",
+                    account.name
+                ));
                 "clusterPermissions"
             }
             Place::Cluster => "clusterPermissions",

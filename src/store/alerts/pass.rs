@@ -119,7 +119,9 @@ impl Pass<'_> {
 
     /// Those of the last pass whose pair is still active.
     pub async fn findings(&mut self) -> Result<BTreeSet<Finding>> {
-        sqlx::query("DELETE FROM finding WHERE NOT EXISTS (SELECT FROM pair WHERE (cluster, pattern) = (finding.cluster, finding.pattern) AND active AND recurring)").execute(&mut *self.db).await?;
+        sqlx::query("DELETE FROM finding WHERE NOT EXISTS (SELECT FROM pair WHERE (cluster, pattern) = (finding.cluster, finding.pattern) AND active AND recurring)")
+            .execute(&mut *self.db)
+            .await?;
         Ok(sqlx::query_as("SELECT * FROM finding").fetch_all(&mut *self.db).await?.into_iter().collect())
     }
 
@@ -210,10 +212,19 @@ impl Pass<'_> {
             .text(", ")
             .value(&draft.description)
             .text(", ");
-        sql.value(&draft.runbook).text(", ").value(&draft.clusters).text(", ").value(&draft.patterns).text(", ").value(&draft.patterns).text(", ").value(self.now).text(
-            ") ON CONFLICT (md5(key)) WHERE resolved_at IS NULL DO UPDATE SET summary = excluded.summary, description = excluded.description, runbook = excluded.runbook,
+        sql.value(&draft.runbook)
+            .text(", ")
+            .value(&draft.clusters)
+            .text(", ")
+            .value(&draft.patterns)
+            .text(", ")
+            .value(&draft.patterns)
+            .text(", ")
+            .value(self.now)
+            .text(
+                ") ON CONFLICT (md5(key)) WHERE resolved_at IS NULL DO UPDATE SET summary = excluded.summary, description = excluded.description, runbook = excluded.runbook,
                  clusters = excluded.clusters, patterns = excluded.patterns, told = ARRAY(SELECT DISTINCT unnest(alert.told || excluded.told)) RETURNING ",
-        );
+            );
         sql.text(COLUMNS);
         sql.fetch(self.db).await
     }

@@ -46,10 +46,11 @@ pub async fn lock(db: &mut PgConnection, commit: &Commit, limits: &Limits, now: 
     let names: BTreeSet<&str> =
         commit.batches.iter().flat_map(|(_, batch)| batch.clusters.keys()).map(String::as_str).collect();
     let mut names = Vec::from_iter(names);
-    let unknown: Vec<String> = sqlx::query_scalar("SELECT name FROM unnest($1::text[]) AS wanted (name) WHERE NOT EXISTS (SELECT FROM cluster WHERE name = wanted.name)")
-        .bind(&names)
-        .fetch_all(&mut *db)
-        .await?;
+    let unknown: Vec<String> =
+        sqlx::query_scalar("SELECT name FROM unnest($1::text[]) AS wanted (name) WHERE NOT EXISTS (SELECT FROM cluster WHERE name = wanted.name)")
+            .bind(&names)
+            .fetch_all(&mut *db)
+            .await?;
     if !unknown.is_empty() {
         let held: i64 = sqlx::query_scalar("SELECT count(*) FROM cluster").fetch_one(&mut *db).await?;
         let room = limits.clusters.saturating_sub(held as usize);
@@ -179,7 +180,8 @@ impl Clusters {
         .bind(each(rows(), |cluster| cluster.heard.first()))
         .bind(each(rows(), |cluster| cluster.heard.last()))
         .bind(each(rows(), |cluster| &cluster.restarts))
-        .bind(each(rows(), |cluster| cluster.review_at)).bind(each(rows(), |cluster| cluster.retired_at))
+        .bind(each(rows(), |cluster| cluster.review_at))
+        .bind(each(rows(), |cluster| cluster.retired_at))
         .bind(now)
         .execute(db)
         .await?;

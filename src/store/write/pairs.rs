@@ -233,7 +233,9 @@ async fn save_counted(db: &mut PgConnection, rows: &[(&Pair, Detail)], now: Time
     .bind(each(rows, |(pair, _)| pair.sampled))
     .bind(each(rows, |(pair, _)| &pair.recent))
     .bind(each(rows, |(_, detail)| Json(detail.count_by_namespace())))
-    .bind(each(rows, |(_, detail)| to_json(detail))).bind(each(rows, |(pair, _)| pair.recurring_from)).bind(each(rows, |(pair, _)| pair.run_recurring_at))
+    .bind(each(rows, |(_, detail)| to_json(detail)))
+    .bind(each(rows, |(pair, _)| pair.recurring_from))
+    .bind(each(rows, |(pair, _)| pair.run_recurring_at))
     .bind(now)
     .execute(db)
     .await?;
@@ -252,7 +254,9 @@ async fn save_judged(db: &mut PgConnection, rows: &[&Pair]) -> Result<()> {
     .bind(each(rows, |pair| pair.cluster))
     .bind(each(rows, |pair| pair.pattern))
     .bind(each(rows, |pair| pair.recurring_at))
-    .bind(each(rows, |pair| pair.active)).bind(each(rows, |pair| pair.recurring_from)).bind(each(rows, |pair| pair.run_recurring_at))
+    .bind(each(rows, |pair| pair.active))
+    .bind(each(rows, |pair| pair.recurring_from))
+    .bind(each(rows, |pair| pair.run_recurring_at))
     .execute(db)
     .await?;
     Ok(())

@@ -27,10 +27,11 @@ pub async fn admit(db: &mut PgConnection, fresh: &[Fresh<'_>], rules: &Rules, no
     if examples.is_empty() {
         return Ok(HashMap::new());
     }
-    let unknown: Vec<Id> = sqlx::query_scalar("SELECT id FROM unnest($1::bigint[]) AS wanted (id) WHERE NOT EXISTS (SELECT FROM pattern WHERE id = wanted.id) ORDER BY id")
-        .bind(each(examples.keys(), |id| *id))
-        .fetch_all(&mut *db)
-        .await?;
+    let unknown: Vec<Id> =
+        sqlx::query_scalar("SELECT id FROM unnest($1::bigint[]) AS wanted (id) WHERE NOT EXISTS (SELECT FROM pattern WHERE id = wanted.id) ORDER BY id")
+            .bind(each(examples.keys(), |id| *id))
+            .fetch_all(&mut *db)
+            .await?;
     let mut moved = HashMap::new();
     if !unknown.is_empty() {
         let wanted: Vec<Identity> = unknown.iter().map(|id| Identity::of(examples[id], &rules.folds)).collect();
@@ -60,7 +61,10 @@ fn subject(identity: &Identity) -> &str {
 async fn census(db: &mut PgConnection, wanted: &[Identity], now: Time) -> Result<Census> {
     let counts: Vec<(String, i64)> = sqlx::query_as(
         "SELECT name, (SELECT count(*) FROM pattern WHERE subject = name AND EXISTS (SELECT FROM pair WHERE pair.pattern = id AND written_at > $2))
-         FROM subject WHERE name = ANY($1)").bind(Vec::from_iter(std::collections::BTreeSet::from_iter(wanted.iter().map(subject)))).bind(now - 14 * DAY)
+         FROM subject WHERE name = ANY($1)",
+    )
+    .bind(Vec::from_iter(std::collections::BTreeSet::from_iter(wanted.iter().map(subject))))
+    .bind(now - 14 * DAY)
     .fetch_all(&mut *db)
     .await?;
     let subjects: i64 = sqlx::query_scalar("SELECT count(*) FROM subject").fetch_one(db).await?;

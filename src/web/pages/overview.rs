@@ -106,7 +106,19 @@ fn getting_started() -> View {
     let card = |title, words, code| Card::new(title, Snippet::new(words, code));
     View::new("Nothing has arrived yet")
         .lead("denywatch reads the apiserver's audit events. Send it some in one of these ways; this page refreshes by itself.")
-        .card(card("From Kafka", "Start it with your brokers and topics. Run check with the same flags to see what they hold.", "denywatch serve --kafka-brokers kafka:9092 --kafka-topic '^audit-.*'"))
-        .card(card("Over HTTP", "Aim the apiserver's audit webhook at this route, with the cluster's name last, or post a file.", "curl --data-binary @audit.log http://127.0.0.1:8403/api/v1/ingest/my-cluster"))
-        .card(card("From files", "Import audit logs, pod logs or a must-gather, with the same --database-url or --data-dir.", "denywatch import --cluster my-cluster must-gather.tar.gz"))
+        .card(card(
+            "From Kafka",
+            "Start it with your brokers and topics. Run check with the same flags to see what they hold.",
+            "denywatch serve --kafka-brokers kafka:9092 --kafka-topic '^audit-.*'",
+        ))
+        .card(card(
+            "Over HTTP",
+            "Aim the apiserver's audit webhook at this route, with the cluster's name last, or post a file.",
+            "curl --data-binary @audit.log http://127.0.0.1:8403/api/v1/ingest/my-cluster",
+        ))
+        .card(card(
+            "From files",
+            "Import audit logs, pod logs or a must-gather, with the same --database-url or --data-dir.",
+            "denywatch import --cluster my-cluster must-gather.tar.gz",
+        ))
 }

@@ -60,9 +60,7 @@ pub async fn list(frame: Frame) -> Response {
         .show(async {
             Ok(View::new("Patterns")
                 .scoped()
-                .lead(
-                    "Each is the denials that one change would fix. A recurring one has stopped once it is no longer seen; one that never recurred is recent or brief.",
-                )
+                .lead("Each is the denials that one change would fix. A recurring one has stopped once it is no longer seen; one that never recurred is recent or brief.")
                 .card(card(&frame).await?))
         })
         .await

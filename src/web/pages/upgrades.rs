@@ -147,7 +147,9 @@ pub async fn heat_map(frame: Frame) -> Response {
         let card = components.iter().take(12).fold(Card::new("Heat map", table), |card, name| {
             card.tab(name, frame.with("component", name), name == component)
         });
-        Ok(View::new("Operators by version").lead("Of the clusters that have run each version, how many had a recurring failure of each operator while they did.").card(card))
+        Ok(View::new("Operators by version")
+            .lead("Of the clusters that have run each version, how many had a recurring failure of each operator while they did.")
+            .card(card))
     };
     frame.show(view).await
 }
