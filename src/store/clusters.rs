@@ -54,7 +54,7 @@ impl Store {
     pub async fn clusters(&self, filter: &Filter, retired: bool, sort: Sort, paging: &Paging) -> Result<Page<Cluster>> {
         let mut sql = filter.relations(self.now());
         sql.text(", totals AS (SELECT cluster, ");
-        if filter.since.is_some() && !filter.narrows_patterns() {
+        if !filter.window().is_open() && !filter.narrows_patterns() {
             filter.day_count(sql.text("(SELECT sum("));
             filter.day_conditions(sql.text(")::bigint FROM cluster_day WHERE cluster = pairs.cluster"));
             sql.text(")");

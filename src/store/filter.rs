@@ -85,7 +85,7 @@ pub struct Window {
 }
 
 impl Window {
-    fn is_open(self) -> bool {
+    pub(super) fn is_open(self) -> bool {
         self.since.is_none() && self.until.is_none()
     }
 }
@@ -200,14 +200,30 @@ impl Filter {
             .optional(" AND last_seen >= ", window.since)
             .optional(" AND first_seen < ", window.until)
             .optional(" AND namespaces ? ", self.namespace.as_deref());
+        if let Some(until) = window.until.filter(|_| !self.needs_each_count()) {
+            self.had_denials_by(until, sql);
+        }
         self.pair_conditions(sql);
         // Without the fence each count would be worked out twice. Without the test, one that is not used never is.
         sql.text(if self.needs_each_count() { " OFFSET 0) AS counted WHERE count > 0" } else { ") AS counted" });
     }
 
-    /// Whether only its count can tell if a pair had denials in the window. Otherwise its last time does.
-    pub(super) fn needs_each_count(&self) -> bool {
-        self.until.is_some() || (self.since.is_some() && self.namespace.is_some())
+    /// Whether only its count can tell if a pair had denials in the window.
+    fn needs_each_count(&self) -> bool {
+        self.namespace.is_some() && !self.window().is_open()
+    }
+
+    /// A pair that went on past the window may have had none in it. The window's last whole day, which is
+    /// read once for all pairs, settles that for most.
+    fn had_denials_by(&self, until: Time, sql: &mut Sql) {
+        sql.text(" AND (last_seen < ").value(until);
+        for day in [Some(until.floor(DAY) - DAY), None] {
+            sql.text(" OR EXISTS (SELECT FROM pair_day WHERE cluster = pair.cluster AND pattern = pair.pattern");
+            self.day_conditions(sql.optional(" AND day = ", day));
+            self.day_count(sql.text(" AND "));
+            sql.text(" <> 0)");
+        }
+        sql.text(")");
     }
 
     /// Adds conditions on a row that has a `pattern` and a `cluster`.
@@ -230,13 +246,14 @@ impl Filter {
     fn totals(&self, sql: &mut Sql) {
         const OVER_PAIRS: &str = "count(*) AS cluster_count, count(*) FILTER (WHERE recurring AND active) AS failing_cluster_count,
             bool_or(recurring) AS recurring, bool_or(active) AS active, min(first_seen) AS first_seen, max(last_seen) AS last_seen";
-        match (self.window().since, self.narrows_pairs()) {
-            (None, false) if !self.needs_each_count() => sql.text(
+        let window = self.window();
+        match (window.since, window.until, self.narrows_pairs()) {
+            (None, None, false) => sql.text(
                 "FROM chosen, LATERAL (SELECT count, clusters::bigint AS cluster_count, failing_clusters::bigint AS failing_cluster_count,
                      recurring_clusters > 0 AS recurring, active_clusters > 0 AS active, first_seen, last_seen) AS totals",
             ),
             // The fleet's totals, less the pairs that have been quiet since then.
-            (Some(since), false) if !self.needs_each_count() => {
+            (Some(since), None, false) => {
                 self.sum_days(sql.text("FROM chosen JOIN ("), "pattern_day");
                 sql.text(
                     " GROUP BY pattern) AS counted ON counted.pattern = id LEFT JOIN (
@@ -250,8 +267,9 @@ impl Filter {
                          recurring_clusters > coalesce(quiet_recurring, 0) AS recurring, active_clusters > coalesce(quiet_active, 0) AS active, first_seen, last_seen) AS totals",
                 )
             }
-            (Some(_), true) if !self.needs_each_count() => {
-                self.sum_days(sql.text("FROM chosen JOIN (SELECT * FROM ("), "pair_day");
+            (.., is_narrow) if !window.is_open() && !self.needs_each_count() => {
+                let days = if is_narrow { "pair_day" } else { "pattern_day" };
+                self.sum_days(sql.text("FROM chosen JOIN (SELECT * FROM ("), days);
                 self.pair_conditions(sql);
                 sql.text(" GROUP BY pattern) AS counted JOIN (SELECT pattern, ")
                     .text(OVER_PAIRS)

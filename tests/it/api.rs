@@ -1,8 +1,10 @@
 //! The lists and their filters, on imported events.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::json;
 
-use crate::harness::events::{denied, heartbeat, restart};
+use crate::harness::events::{denied, heartbeat, restart, time};
 use crate::harness::{Server, database, denywatch, file, folder, run};
 
 const HOUR: i64 = 3600;
@@ -75,6 +77,53 @@ fn counts_respect_the_filters() {
     assert_eq!(server.counts("/clusters"), named(&[("east", 181), ("idle", 0), ("west", 13)]));
 }
 
+/// Sparse denials, so that many a pair begins before a window and ends after it with none inside.
+#[test]
+fn any_window_gives_the_counts_of_the_events_in_it() {
+    const CLUSTERS: [&str; 3] = ["a", "b", "c"];
+    let (mut random, database) = (fastrand::Rng::with_seed(8), database());
+    let denials = Vec::from_iter((0..70).map(|n| (CLUSTERS[n % 3], random.u8(..4), random.i64(0..144), n as i64)));
+    for cluster in CLUSTERS {
+        let own = denials.iter().filter(|denial| denial.0 == cluster);
+        let events =
+            own.map(|(_, kind, hour, n)| denied("shop:web", &format!("list kind{kind}s red"), hour * HOUR + n));
+        import(&database, cluster, &Vec::from_iter(events));
+    }
+    let server = Server::start(&database, &[]);
+    for _ in 0..60 {
+        let step = [1, 24][random.usize(..2)];
+        let from = random.i64(0..144) / step * step;
+        let to = from + random.i64(1..=72 / step) * step;
+        let (since, until) = [(Some(from), Some(to)), (Some(from), None), (None, Some(to))][random.usize(..3)];
+        let cluster = random.bool().then_some("b");
+        let edge = |name: &str, hour: i64| format!("{name}={}", time(hour * HOUR).format("%FT%TZ"));
+        let parts = [
+            since.map(|hour| edge("since", hour)),
+            until.map(|hour| edge("until", hour)),
+            cluster.map(|name| format!("cluster={name}")),
+        ];
+        let query = Vec::from_iter(parts.into_iter().flatten()).join("&");
+
+        let (mut by_pattern, mut by_cluster) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        for (on, kind, hour, _) in &denials {
+            if (since.unwrap_or(0)..until.unwrap_or(144)).contains(hour) && cluster.is_none_or(|name| name == *on) {
+                by_pattern.entry(format!("kind{kind}s")).or_default().push(on.to_string());
+                by_cluster.entry(on.to_string()).or_default().push(format!("kind{kind}s"));
+            }
+        }
+        for (list, key, spread, groups) in
+            [("patterns", "resource", "cluster_count", by_pattern), ("clusters", "name", "pattern_count", by_cluster)]
+        {
+            let expected = groups.iter().map(|(name, each)| json!([name, each.len(), BTreeSet::from_iter(each).len()]));
+            let mut found = server.items(&format!("/{list}?{query}"));
+            found.retain(|item| item[spread] != 0 || item["count"] != 0);
+            found.sort_by_key(|item| item[key].to_string());
+            let found = found.iter().map(|item| json!([item[key], item["count"], item[spread]]));
+            assert_eq!(Vec::from_iter(found), Vec::from_iter(expected), "{list}?{query}");
+        }
+    }
+}
+
 #[test]
 fn a_pattern_has_its_details_and_its_page() {
     let server = fleet();
@@ -87,10 +136,7 @@ fn a_pattern_has_its_details_and_its_page() {
     assert_eq!(pattern["namespaces"], json!([{"name": "blue", "count": 96}, {"name": "red", "count": 96}]));
     assert_eq!([&pattern["clusters"][0]["active"], &pattern["clusters"][1]["active"]], [true, false]);
     assert_eq!(pattern["history"][0], json!({"time": "2025-03-03T00:00:00Z", "count": 12}));
-    assert_eq!(
-        pattern["samples"][0]["time"],
-        crate::harness::events::time(29 * HOUR).to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
-    );
+    assert_eq!(pattern["samples"][0]["time"], time(29 * HOUR).to_rfc3339_opts(chrono::SecondsFormat::Secs, true));
     for path in ["/".to_owned(), format!("/patterns/{id}")] {
         let (status, page) = server.fetch(&path);
         assert!(status == 200 && page.contains("web cannot list pods in several namespaces"), "{page}");
