@@ -84,8 +84,8 @@ fn bare_loop(topic: &Topic, events: usize) -> Usage {
     config.set("group.id", group()).set("auto.offset.reset", "earliest").set("enable.auto.commit", "false");
     config
         .set("fetch.queue.backoff.ms", "2")
-        .set("queued.max.messages.kbytes", "8192")
-        .set("fetch.max.bytes", "8388608")
+        .set("queued.max.messages.kbytes", "4096")
+        .set("fetch.max.bytes", "4194304")
         .set("fetch.wait.max.ms", "100");
     let consumer: BaseConsumer = config.create().unwrap();
     consumer.subscribe(&[&topic.name]).unwrap();

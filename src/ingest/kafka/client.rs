@@ -32,8 +32,8 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("group.protocol", "classic"),
     // At the default of a second, a fast consumer gets only one full queue each second.
     ("fetch.queue.backoff.ms", "2"),
-    ("queued.max.messages.kbytes", "8192"),
-    ("fetch.max.bytes", "8388608"),
+    ("queued.max.messages.kbytes", "4096"),
+    ("fetch.max.bytes", "4194304"),
     ("fetch.wait.max.ms", "100"),
     ("topic.metadata.refresh.interval.ms", "10000"),
     ("reconnect.backoff.max.ms", "2000"),

@@ -12,10 +12,12 @@ pub mod reset;
 pub mod sample;
 mod watch;
 
+use std::iter::{once, repeat};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use rdkafka::Message;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tokio::runtime::Handle;
@@ -28,7 +30,9 @@ use crate::store::Store;
 
 const POLL: Duration = Duration::from_millis(10);
 /// With this many records in one `POLL`, more are probably waiting.
-const BUSY: u32 = 200;
+const BUSY: usize = 200;
+/// This many records are taken from librdkafka, and then decoded.
+const RUN: usize = 64;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Consumes until `stop`. It blocks, and must not be called from the runtime's own threads.
@@ -65,14 +69,17 @@ fn session(settings: &Settings, store: &Store, runtime: &Handle, stop: &Cancella
 
 fn read(consumer: &BaseConsumer<Member>, stop: &CancellationToken) -> Result<()> {
     let member = consumer.context();
+    let mut run = Vec::with_capacity(RUN);
     while !stop.is_cancelled() {
-        // The clock and the commit in flight are looked at between runs of messages.
         let (began, mut count) = (Instant::now(), 0);
-        while let Some(polled) = consumer.poll(POLL) {
-            polled.map_or_else(|error| survive(member, &error), |message| member.read(&message))?;
-            count += 1;
-            if (count < 64 || count % 64 == 0) && began.elapsed() >= POLL {
-                break;
+        while began.elapsed() < POLL {
+            // A rebalance ends the run. Records of a partition that it took away are left to the next owner.
+            let waits = once(POLL).chain(repeat(Duration::ZERO));
+            run.extend(waits.take(RUN).map_while(|wait| consumer.poll(wait)));
+            count += run.len();
+            run.iter().flatten().filter_map(Message::payload).for_each(bring_into_cache);
+            for polled in run.drain(..) {
+                polled.map_or_else(|error| survive(member, &error), |message| member.read(&message))?;
             }
         }
         member.pending().step(count >= BUSY)?;
@@ -80,6 +87,11 @@ fn read(consumer: &BaseConsumer<Member>, stop: &CancellationToken) -> Result<()>
     member.pending().flush()?;
     watch::publish_offsets(consumer);
     Ok(())
+}
+
+/// Another core received these bytes. Asked for all at once, they come far sooner than one line at a time.
+fn bring_into_cache(bytes: &[u8]) {
+    std::hint::black_box(bytes.iter().step_by(64).fold(0, |sum, byte| sum ^ byte));
 }
 
 /// librdkafka recovers from most errors by itself.
