@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::split::entry::{self, ContainerLine};
+use super::split::container::ContainerLine;
+use super::split::entry;
 use super::{Context, Decoder, Place, json};
 use crate::batch::Key;
 use crate::cluster::Shown;

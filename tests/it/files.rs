@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use serde_json::json;
+
 use crate::formats::denials;
 use crate::harness::events::denied;
 use crate::harness::{denywatch, feed, file, fixture_lines, folder, run};
@@ -85,6 +87,38 @@ fn lists_larger_than_a_record_and_split_lines_are_streamed() {
         for ran in [piped.ok(), run(&["scan", "--config", &config, &file("large.log", content)]).ok()] {
             assert!(ran.err.contains("Read 1 file: 4,000 audit events. Found 4,000 denials"), "{}", ran.err);
         }
+    }
+}
+
+#[test]
+fn a_containers_long_lines_are_joined_wherever_they_were_cut() {
+    const TIME: &str = "2025-03-04T00:00:00Z";
+    type Form = fn(&str, &str, bool) -> String;
+    let forms: [Form; 5] = [
+        |stream, part, ends| format!("{TIME} {stream} {} {part}", if ends { "F" } else { "P" }),
+        |stream, part, ends| {
+            let log = json!(format!("{part}{}", if ends { "\n" } else { "" }));
+            format!(r#"{{"log":{log},"stream":"{stream}","attrs":{{"tag":"api"}},"time":"{TIME}"}}"#)
+        },
+        |stream, part, _| json!({"stream": stream, "log": part, "time": TIME}).to_string(),
+        |stream, part, ends| json!({"stream": stream, "log": part, "_p": if ends { "F" } else { "P" }}).to_string(),
+        |stream, part, ends| json!({"stream": stream, "log": part, "logtag": if ends { "F" } else { "P" }}).to_string(),
+    ];
+    // The cuts fall on each character of a field, braces too.
+    let fields = Vec::from_iter((1000..4000).map(|key| format!(r#""f:{key}":{{}}"#))).join(",");
+    let long =
+        Vec::from_iter(events(60).iter().enumerate().map(|(shift, event)| {
+            format!(r#"{{"shift":"{}","fields":{{{fields}}},{}"#, "x".repeat(shift), &event[1..])
+        }));
+    for form in forms {
+        let mut content = String::new();
+        for part in long.iter().flat_map(|event| event.as_bytes().chunks(16 << 10)) {
+            content += &(form("stdout", str::from_utf8(part).unwrap(), part.len() < 16 << 10) + "\n");
+            content += &(form("stderr", "I0304 00:00:00.000000 1 main.go:1] alive", true) + "\n");
+        }
+        let ran = run(&["scan", &file("parts.log", &content)]).ok();
+        assert!(ran.err.contains("60 audit events") && ran.err.contains("Found 60 denials"), "{}", ran.err);
+        assert!(!ran.err.contains("unreadable"), "{}", ran.err);
     }
 }
 

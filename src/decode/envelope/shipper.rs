@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 
 use crate::cluster::NameSource;
 use crate::decode::json::{self, Object};
+use crate::decode::split::container::DockerLine;
 use crate::decode::split::entry::has_record;
 use crate::decode::{Context, Decoder};
 
@@ -116,17 +117,10 @@ pub fn base64(decoder: &mut Decoder, object: &Object<'_>, context: Context<'_>) 
     true
 }
 
-/// Docker's log files: a line that was cut at 16 KiB lacks its line end.
 pub fn docker(decoder: &mut Decoder, object: &Object<'_>, context: Context<'_>) -> bool {
-    const PART_BYTES: usize = 8192;
-    let Some(stream) = object.text("stream") else { return false };
-    let Some(line) = object.text("log") else { return false };
-    let is_partial = object
-        .text("logtag")
-        .or(object.text("_p"))
-        .map_or(!line.ends_with(['\n', '}']) && line.len() >= PART_BYTES, |tag| &*tag == "P");
+    let Some(DockerLine { stream, is_partial, content }) = DockerLine::parse(object) else { return false };
     decoder.saw_format("container output");
-    within(object, context, |context| decoder.line_part(&stream, line.as_bytes(), is_partial, context));
+    within(object, context, |context| decoder.line_part(&stream, content.as_bytes(), is_partial, context));
     true
 }
 

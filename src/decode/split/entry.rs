@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use memchr::memchr;
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::time::Time;
+use super::container::ContainerLine;
 
 /// Longer entries are cut at a line's end.
 const MOST_BYTES: usize = 256 << 10;
@@ -13,39 +13,8 @@ const MOST_BYTES: usize = 256 << 10;
 const STAMPED: &str =
     r"[IWEF]\d{4} \d\d:|\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:|\d\d:\d\d:\d\d|1\.\d+e\+09|(?:time|ts|level|t|lvl)=";
 
-fn pattern(source: &str) -> Regex {
+pub(super) fn pattern(source: &str) -> Regex {
     RegexBuilder::new(source).unicode(false).build().expect("the pattern is valid")
-}
-
-/// `2026-01-31T08:00:00.1Z stdout F text`, as container runtimes write it.
-pub struct ContainerLine<'a> {
-    pub time: Option<Time>,
-    pub stream: &'a str,
-    pub is_partial: bool,
-    pub content: &'a [u8],
-}
-
-impl<'a> ContainerLine<'a> {
-    pub fn parse(line: &'a [u8]) -> Option<ContainerLine<'a>> {
-        let (stamp, rest) = line.split_at(memchr(b' ', &line[..line.len().min(40)])?);
-        let stream = ["stdout", "stderr"].into_iter().find(|stream| rest[1..].starts_with(stream.as_bytes()))?;
-        let [b' ', tag @ (b'P' | b'F'), content @ ..] = &rest[7..] else { return None };
-        let time = str::from_utf8(stamp).ok()?.parse().ok();
-        Some(ContainerLine {
-            time,
-            stream,
-            is_partial: *tag == b'P',
-            content: content.strip_prefix(b" ").unwrap_or(content),
-        })
-    }
-}
-
-/// Whether this line, bare or in an envelope, is a part that a later line will finish.
-pub fn is_partial(line: &[u8]) -> bool {
-    static CRI: LazyLock<Regex> = LazyLock::new(|| pattern(r"\d(?:Z|:\d\d) std(?:out|err) P "));
-    static DOCKER: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(?:[^n]|[^\\]n)","stream":"std(?:out|err)","time":"[^"]*"\}$"#));
-    CRI.is_match(line) || (line.starts_with(br#"{"log":""#) && DOCKER.is_match(line))
 }
 
 /// Whether a key of an audit record is in `bytes`, at any depth of escaping.

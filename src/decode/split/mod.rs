@@ -3,6 +3,7 @@
 //! It takes one record to a line, pretty-printed and concatenated JSON, and lists of any length.
 //! After damage it finds the next record, so that a bad one costs only itself.
 
+pub mod container;
 pub mod entry;
 mod scan;
 

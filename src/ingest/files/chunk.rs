@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use crate::decode::split::{Piece, Splitter, entry};
+use crate::decode::split::{Piece, Splitter, container};
 
 /// Small enough to stay in a core's cache from being read to being decoded.
 pub const BLOCK_BYTES: usize = 256 << 10;
@@ -87,8 +87,8 @@ impl Cutter {
         let bytes = chunk.bytes();
         let mut done = self.splitter.split(bytes, is_last, |piece| pieces.push(piece));
         // The parts of one line must reach one decoder.
-        let is_whole = |piece: &Piece| !entry::is_partial(&bytes[piece.range.clone()]);
-        let whole = pieces.iter().rposition(is_whole).map_or(0, |last| last + 1);
+        let before = |end: usize| pieces[..end].iter().rev().map(|piece| &bytes[piece.range.clone()]);
+        let whole = (1..=pieces.len()).rfind(|end| !container::leaves_line_open(before(*end))).unwrap_or(0);
         let can_wait = |part: &&Piece| !is_last && bytes.len() - part.range.start <= self.record_bytes;
         if let Some(first_part) = pieces.get(whole).filter(can_wait) {
             self.splitter.go_back_to(first_part);
