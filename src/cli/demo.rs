@@ -34,7 +34,7 @@ pub struct Args {
     /// Answer anyone, also on an address that is not loopback
     #[arg(long)]
     allow_anonymous: bool,
-    /// Send the fleet through these brokers, on the topic denywatch-demo, instead of a built-in one
+    /// Send the fleet's live events through these brokers, on the topic denywatch-demo, instead of a built-in one
     #[arg(long, value_name = "LIST", conflicts_with = "paths")]
     kafka_brokers: Option<String>,
     /// How many clusters the fleet has

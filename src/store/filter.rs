@@ -64,7 +64,7 @@ pub struct Filter {
     /// Count from the start of the hour that holds this time.
     #[arg(long, value_name = "TIME")]
     pub since: Option<Time>,
-    /// Count up to the end of the hour that holds this time.
+    /// Count what came before this time, which is rounded up to a whole hour.
     #[arg(long, value_name = "TIME")]
     pub until: Option<Time>,
     /// Words that must all occur in the subject, operator or request.
