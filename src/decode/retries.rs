@@ -9,14 +9,19 @@ use super::glance::{Glance, Request};
 use super::{Context, Decoder, audit};
 use crate::batch::{Key, Refusal};
 
-/// When this many are known, all are forgotten.
-const MOST_KNOWN: usize = 4096;
 const MOST_BYTES: usize = 8192;
+/// Of all that are known: some twelve thousand.
+const ROOM_BYTES: usize = 8 << 20;
+/// Clients retry in turns, so making room at once would forget each just before it comes again.
+/// All are forgotten only when this much has found no room.
+const PATIENCE_BYTES: usize = 32 * ROOM_BYTES;
 
 #[derive(Default)]
 pub struct Retries {
     /// By [`Glance::substance`], which is compared in full.
     known: HashMap<Box<[u8]>, Arc<Refusal>>,
+    /// Of those that were not known, since all were last forgotten.
+    new_bytes: usize,
     substance: Vec<u8>,
 }
 
@@ -46,7 +51,7 @@ impl Decoder {
         if parts.iter().map(|part| part.len()).sum::<usize>() > MOST_BYTES {
             return None;
         }
-        let Retries { known, substance } = &mut self.retries;
+        let Retries { known, new_bytes, substance } = &mut self.retries;
         substance.clear();
         for part in parts {
             substance.extend_from_slice(part.as_bytes());
@@ -58,10 +63,12 @@ impl Decoder {
         }
         let event = serde_json::from_str(json).ok().filter(Event::is_refused)?;
         let refusal = Refusal::of(audit::denial(&event), &self.rules.folds);
-        if known.len() >= MOST_KNOWN {
-            known.clear();
+        *new_bytes += substance.len();
+        if *new_bytes <= ROOM_BYTES {
+            known.insert(substance[..].into(), refusal.clone());
+        } else if *new_bytes > PATIENCE_BYTES {
+            (*known, *new_bytes) = Default::default();
         }
-        known.insert(substance[..].into(), refusal.clone());
         Some(refusal)
     }
 }
