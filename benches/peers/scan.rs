@@ -21,11 +21,13 @@ type Rewrite = fn(usize, &str) -> String;
 
 pub fn run() {
     let sorted: Rewrite = |_, event| event.parse::<Value>().unwrap().to_string();
-    let unique: Rewrite = |number, event| event.replacen("kubernetes/$Format", &format!("build/{number}"), 1);
+    // The fleet is refused about 170 different requests. A user agent that differs makes one more.
+    let varied: Rewrite = |number, event| of_build(fastrand::Rng::with_seed(number as u64).usize(..60), event);
     for (name, events, percent, envelope, rewrite) in [
         ("raw", 1_000_000, 1, "raw", None),
         ("raw", 1_000_000, 100, "raw", None),
-        ("raw, no two alike", 1_000_000, 100, "raw", Some(unique)),
+        ("raw, 10,000 different", 1_000_000, 100, "raw", Some(varied)),
+        ("raw, no two alike", 1_000_000, 100, "raw", Some(of_build)),
         ("OpenShift, keys sorted", 1_000_000, 1, "openshift", Some(sorted)),
         ("EKS", 1_000_000, 1, "eks", None),
         ("raw", 10_000_000, 1, "raw", None),
@@ -46,6 +48,10 @@ pub fn run() {
         );
         std::fs::remove_file(&path).unwrap();
     }
+}
+
+fn of_build(number: usize, event: &str) -> String {
+    event.replacen("kubernetes/$Format", &format!("build/{number}"), 1)
 }
 
 fn audit_log(events: u64, percent: u64, envelope: &str, rewrite: Option<Rewrite>) -> String {

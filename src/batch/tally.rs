@@ -1,6 +1,9 @@
 //! The denials of one pattern on one cluster, added up. Every part merges in any order.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::Entry;
 use crate::limits::Limits;
@@ -41,20 +44,30 @@ impl Tally {
         }
     }
 
-    pub fn add(&mut self, entry: &Entry, folds: &Folds, limits: &Limits) {
-        let (time, denial) = (entry.time, &entry.refusal.denial);
+    /// `tries` are one of the groups that [`by_request`] gives.
+    pub fn add(&mut self, tries: &[&Entry], folds: &Folds, limits: &Limits) {
+        let Some(latest) = tries.iter().max_by_key(|entry| entry.time) else { return };
+        let denial = &latest.refusal.denial;
         let namespace = denial.namespace.as_deref().map_or("", |namespace| folds.namespace(namespace));
-        self.count += 1;
-        self.seen = self.seen.hull(Span::at(time));
-        self.detail.add(denial, namespace, entry.pod.as_deref(), time, limits);
+        self.count += tries.len() as i64;
+        self.detail.add(denial, tries.len() as i64, namespace, latest.pod.as_deref(), latest.time, limits);
 
-        let day = self.days.entry(time.floor(DAY)).or_default();
-        day.hours[time.index(HOUR) as usize % 24] += 1;
-        day.times.add(Span::at(time));
-        if !namespace.is_empty() {
-            detail::count(&mut day.namespaces, namespace, 1, limits.namespaces);
+        for same_day in tries.chunk_by(|one, next| one.time.floor(DAY) == next.time.floor(DAY)) {
+            let day = self.days.entry(same_day[0].time.floor(DAY)).or_default();
+            for entry in same_day {
+                day.hours[entry.time.index(HOUR) as usize % 24] += 1;
+                day.times.add(Span::at(entry.time));
+            }
+            if !namespace.is_empty() {
+                detail::count(&mut day.namespaces, namespace, same_day.len() as i64, limits.namespaces);
+            }
         }
+        tries.iter().for_each(|entry| self.see(entry));
+    }
 
+    fn see(&mut self, entry: &Entry) {
+        let time = entry.time;
+        self.seen = self.seen.hull(Span::at(time));
         if (time, &entry.audit_id) < (self.first_sample.time, &self.first_sample.audit_id) {
             self.first_sample = entry.clone();
         }
@@ -67,6 +80,19 @@ impl Tally {
     pub fn times(&self) -> Times {
         self.days.values().flat_map(|day| day.times.iter()).collect()
     }
+}
+
+/// Groups the tries that one pod made of one request, in the order of each group's first. They are added as one.
+pub fn by_request(entries: &[Entry]) -> Vec<Vec<&Entry>> {
+    let (mut groups, mut places) = (Vec::new(), HashMap::default());
+    for entry in entries {
+        let place = *places.entry((Arc::as_ptr(&entry.refusal), entry.pod.as_deref())).or_insert_with(|| {
+            groups.push(Vec::new());
+            groups.len() - 1
+        });
+        groups[place].push(entry);
+    }
+    groups
 }
 
 impl Day {

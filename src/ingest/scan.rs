@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::batch::tally::Tally;
+use crate::batch::tally::{self, Tally};
 use crate::batch::{Batch, Entry};
 use crate::decode::Rules;
 use crate::denial::Denial;
@@ -15,7 +15,6 @@ use crate::id::Id;
 use crate::operator::{self, Clues, Owners};
 use crate::pattern::activity::{Heard, Timeline};
 use crate::pattern::cap::Census;
-
 use crate::pattern::restart::{self, Restarts, Signs};
 use crate::pattern::{Identity, Pattern, State};
 use crate::spans::Span;
@@ -60,9 +59,10 @@ impl Scan {
                 }
                 is_new && is_wanted(&entry.refusal.denial)
             });
-            for entry in &news.denials {
-                let tally = cluster.tallies.entry(self.admit(entry)).or_insert_with(|| Tally::starting_with(entry));
-                tally.add(entry, &self.rules.folds, &self.rules.limits);
+            for tries in tally::by_request(&news.denials) {
+                let first = tries[0];
+                let tally = cluster.tallies.entry(self.admit(first)).or_insert_with(|| Tally::starting_with(first));
+                tally.add(&tries, &self.rules.folds, &self.rules.limits);
             }
             self.clusters.insert(name.clone(), cluster);
         }

@@ -35,10 +35,18 @@ pub struct Detail {
 }
 
 impl Detail {
-    /// `namespace` is the denial's, folded.
-    pub fn add(&mut self, denial: &Denial, namespace: &str, pod: Option<&str>, time: Time, limits: &Limits) {
+    /// `namespace` is the denial's, folded, and `time` is of the latest of its `tries`.
+    pub fn add(
+        &mut self,
+        denial: &Denial,
+        tries: i64,
+        namespace: &str,
+        pod: Option<&str>,
+        time: Time,
+        limits: &Limits,
+    ) {
         let name = denial.name.as_deref().or(denial.cloud_resource.as_deref()).unwrap_or_default();
-        capped(&mut self.namespaces, namespace, limits.namespaces, |names| count(names, name, 1, limits.names));
+        capped(&mut self.namespaces, namespace, limits.namespaces, |names| count(names, name, tries, limits.names));
         let node = || denial.subject.as_deref()?.strip_prefix(NODE_PREFIX);
         if let Some(pod) = pod.or_else(node) {
             note_latest(&mut self.pods, pod, time);

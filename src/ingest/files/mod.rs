@@ -27,7 +27,7 @@ use crate::time::Time;
 
 /// A batch starts each cluster anew, so it ends only at one of these, or with its file.
 const BATCH_CHUNKS: usize = 256;
-const BATCH_DENIALS: u64 = 1000;
+const BATCH_DENIALS: u64 = 20_000;
 
 pub struct Job<'a> {
     pub paths: &'a [PathBuf],

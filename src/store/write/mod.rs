@@ -89,7 +89,7 @@ impl Store {
         for Fresh { cluster, batch, entry } in &fresh {
             let pattern = *moved.get(&entry.refusal.pattern).unwrap_or(&entry.refusal.pattern);
             let tally = tallies.entry((*cluster, pattern)).or_insert_with(|| Tally::starting_with(entry));
-            tally.add(entry, &self.rules.folds, &self.rules.limits);
+            tally.add(&[entry], &self.rules.folds, &self.rules.limits);
             added[*batch] += 1;
         }
 
