@@ -187,6 +187,7 @@ mod tests {
             MESSAGE.replace(" cannot", "\r\n   > cannot"),
             format!("1,\"{}\",2", MESSAGE.replace('"', "\"\"")),
             format!("\x1b[31m{MESSAGE}\x1b[0m token=hunter2"),
+            MESSAGE.replace("cannot", "\x1b[01;31m\x1b[Kcannot\x1b[m\x1b[K"),
             format!("message: {}", json(MESSAGE).replace(" in API", "\\\n    \\ in API")),
         ] {
             assert_eq!(denials(&wrapped), expected, "{wrapped}");

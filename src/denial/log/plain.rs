@@ -1,12 +1,15 @@
 //! Undoes what loggers, terminals and issue trackers do to a message, so that one grammar reads it.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+/// A colour, raw or escaped. `grep --color` follows each with a `K`, which clears the line.
+const COLOUR: &str = r"(?:\x1b|\\+u001[bB]|\\+x1[bB]|\\+033)\[[0-9;]*[mK]";
+
 const REPLACEMENTS: &[(&str, &str)] = &[
-    // Colours, raw or escaped.
-    (r"(?:\x1b|\\+u001[bB]|\\+x1[bB]|\\+033)\[[0-9;]*m", ""),
+    (COLOUR, ""),
     // YAML folds a long quoted string with a backslash on both sides of the break.
     (r"\\\r?\n\s*(?:\\ )", " "),
     (r"\\\r?\n\s*", ""),
@@ -24,6 +27,13 @@ const REPLACEMENTS: &[(&str, &str)] = &[
     (r"(?:\\+[nrt]|\s){2,}|\\+[nrt]|[^\S ]", " "),
 ];
 
+/// `text` as it looks: without colours, and with a space for each no-break space.
+pub fn as_shown(text: &str) -> Cow<'_, str> {
+    static UNSEEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!(r"{COLOUR}|([\p{{Zs}}&&[^ ]])")).expect("the pattern is valid"));
+    UNSEEN.replace_all(text, |found: &Captures<'_>| if found.get(1).is_some() { " " } else { "" })
+}
+
 /// `text` on one line, with plain quotes and single spaces.
 pub fn plain(text: &str) -> String {
     static COMPILED: LazyLock<Vec<Regex>> = LazyLock::new(|| {
@@ -37,7 +47,7 @@ pub fn plain(text: &str) -> String {
 
     let mut text = text.to_owned();
     for (find, (_, replacement)) in COMPILED.iter().zip(REPLACEMENTS) {
-        if let std::borrow::Cow::Owned(changed) = find.replace_all(&text, *replacement) {
+        if let Cow::Owned(changed) = find.replace_all(&text, *replacement) {
             text = changed;
         }
     }

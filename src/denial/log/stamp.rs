@@ -16,7 +16,8 @@ static STAMP: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The first time in `entry`. klog gives no year: then it is the envelope's time, or the latest such date.
 pub fn time(entry: &str, envelope: Option<Time>, now: Time) -> Option<Time> {
-    let Some(groups) = STAMP.captures(entry) else { return envelope };
+    let entry = super::plain::as_shown(entry);
+    let Some(groups) = STAMP.captures(&entry) else { return envelope };
     let text = |name| groups.name(name).map(|found| found.as_str());
     let number = |name| text(name)?.parse::<u32>().ok();
     let on = |year: i32, month: u32, day: u32| {
@@ -48,6 +49,9 @@ mod tests {
             ("[2024-09-12 08:40:11,502] kopf", Some("2024-09-12T08:40:11.502Z")),
             (r#"time="2020-05-21T07:48:02+02:00""#, Some("2020-05-21T05:48:02Z")),
             (r#"{"level":"error","ts":1650000000.5}"#, Some("2022-04-15T05:20:00.500Z")),
+            ("\x1b[31mE1230 18:02:11.402113\x1b[0m 1 x.go:1]", Some("2025-12-30T18:02:11.402113Z")),
+            ("\x1b[01;31m\x1b[K2024-09-12\x1b[m\x1b[K 08:40:11 ERROR", Some("2024-09-12T08:40:11Z")),
+            ("E1230\u{a0}18:02:11.402113\u{a0}1 x.go:1]", Some("2025-12-30T18:02:11.402113Z")),
             ("Error from server (Forbidden)", None),
         ] {
             assert_eq!(super::time(entry, None, now).map(|time| time.to_string()).as_deref(), expected, "{entry}");
