@@ -4,6 +4,7 @@
 //! envelopes nest in any order. What cannot be read is rejected alone.
 
 mod audit;
+pub mod colours;
 mod context;
 mod envelope;
 mod event;
@@ -166,7 +167,7 @@ impl Decoder {
         if self.object(&json::text(bytes), context) {
             return;
         }
-        if let Some(plain) = text::without_colours(bytes) {
+        if let Some(plain) = colours::without(bytes) {
             self.document(&plain, context.deeper());
         } else {
             self.damaged(bytes, context);

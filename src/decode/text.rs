@@ -91,10 +91,3 @@ fn csv_cell(rest: &[u8]) -> String {
     let text = json::text(rest).replace("\"\"", "\0");
     text.split('"').next().unwrap_or_default().replace('\0', "\"")
 }
-
-/// A line that `grep --color` or `jq` has coloured, without the colours. `None` if it has none.
-pub fn without_colours(line: &[u8]) -> Option<Vec<u8>> {
-    static COLOUR: LazyLock<regex::bytes::Regex> =
-        LazyLock::new(|| regex::bytes::Regex::new(r"\x1b\[[0-9;]*[mK]").expect("the pattern is valid"));
-    COLOUR.is_match(line).then(|| COLOUR.replace_all(line, b"").into_owned())
-}

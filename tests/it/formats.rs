@@ -194,12 +194,31 @@ fn the_lines_of_any_logger_are_entries_of_their_own() {
 }
 
 #[test]
-fn events_are_read_from_csv_and_from_coloured_output() {
+fn events_are_read_from_csv() {
     let event = crate::harness::events::denied("a:b", "get pods", 0);
-    for content in [
-        format!("@timestamp,@message\n2025-03-03,\"{}\",x", event.replace('"', "\"\"")),
-        event.replace("403", "\x1b[01;31m\x1b[K403\x1b[m\x1b[K"),
-    ] {
-        assert_eq!(denials(&file("export", content)).len(), 1);
+    let export = format!("@timestamp,@message\n2025-03-03,\"{}\",x", event.replace('"', "\"\""));
+    assert_eq!(denials(&file("export", export)).len(), 1);
+}
+
+#[test]
+fn the_colours_of_grep_change_nothing() {
+    let coloured = |text: &str, word: &str| text.replace(word, &format!("\x1b[01;31m\x1b[K{word}\x1b[m\x1b[K"));
+    let found = |text: String| {
+        let mut found = denials(&file("grep.log", text));
+        // The recording may be ahead of this machine's clock, and then its times are replaced.
+        found.iter_mut().for_each(|denial| denial["time"] = Value::Null);
+        found
+    };
+    for name in envelopes() {
+        let Ok(text) = std::fs::read_to_string(fixture(&format!("envelopes/{name}"))) else { continue };
+        let expected = found(text.clone());
+        for word in ["403", "forbidden", "code", "system:serviceaccount"] {
+            assert_eq!(found(coloured(&text, word)), expected, "{word} in {name}");
+        }
+    }
+    // Only the start of a file is searched for colours.
+    let (padding, raw) = ("\n".repeat(10_000), fixture_lines("envelopes/raw.jsonl").join("\n"));
+    for word in ["403", "forbidden", "system:serviceaccount"] {
+        assert_eq!(found(padding.clone() + &coloured(&raw, word)), found(raw.clone()), "{word}");
     }
 }
