@@ -7,7 +7,7 @@ use serde_json::error::Category;
 use super::event::{Event, inside};
 use super::glance::{Caller, Glance, Request};
 use super::json::{self, Text};
-use super::{Context, Decoder, colours};
+use super::{Context, Decoder};
 use crate::batch::Key;
 use crate::cluster::{NameSource, Shown};
 use crate::denial::classify::{Decision, classify};
@@ -50,8 +50,6 @@ impl Decoder {
 
     /// Says false, having counted nothing, if `text` is not one JSON value.
     pub(super) fn audit_json(&mut self, text: &str, context: Context<'_>) -> bool {
-        let plain = colours::without(text.as_bytes());
-        let text = &*plain.as_deref().map_or(text.into(), json::text);
         match serde_json::from_str(text) {
             // Some programs log the audit ID of a request beside their own words about it.
             Ok(Event { user: None, response_status: None, .. }) if self.log_entry(text, context) => {}

@@ -1,62 +1,35 @@
-//! Takes out the colours that `grep --color`, `jq` and loggers add for a terminal.
-
-use std::io::{self, Read};
+//! Takes out the colours that `grep --color`, `jq` and loggers add for a terminal. It happens before
+//! text is split into records, so nothing after it meets one.
 
 const ESCAPE: u8 = 0x1b;
 
-pub fn are_in(bytes: &[u8]) -> bool {
-    memchr::memchr_iter(ESCAPE, bytes).any(|at| bytes.get(at + 1) == Some(&b'['))
+pub fn are_in(text: &[u8]) -> bool {
+    memchr::memchr(ESCAPE, text).is_some()
 }
 
-/// `None` if it has no colours.
-pub fn without(bytes: &[u8]) -> Option<Vec<u8>> {
-    let mut place = Place::Text;
-    are_in(bytes).then(|| bytes.iter().copied().filter(|byte| place.keeps(*byte)).collect())
-}
-
-/// A stream without its colours.
-pub struct Without<R> {
-    coloured: R,
-    place: Place,
-}
-
-impl<R> Without<R> {
-    pub fn new(coloured: R) -> Without<R> {
-        Without { coloured, place: Place::Text }
-    }
-}
-
-impl<R: Read> Read for Without<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let (count, mut kept) = (self.coloured.read(buffer)?, 0);
-            for index in 0..count {
-                buffer[kept] = buffer[index];
-                kept += usize::from(self.place.keeps(buffer[index]));
-            }
-            if kept > 0 || count == 0 {
-                return Ok(kept);
-            }
-        }
-    }
-}
-
-/// A colour is an escape, a bracket, numbers, and a letter.
-#[derive(Clone, Copy)]
-enum Place {
-    Text,
+/// Where a stream is in a colour, which is an escape, a bracket, numbers, and a letter.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Remover {
+    #[default]
+    Outside,
     AfterEscape,
     InNumbers,
 }
 
-impl Place {
+impl Remover {
+    /// The next part of the stream, without its colours.
+    pub fn clean(&mut self, text: &[u8]) -> Vec<u8> {
+        text.iter().copied().filter(|byte| self.keeps(*byte)).collect()
+    }
+
     fn keeps(&mut self, byte: u8) -> bool {
+        use Remover::*;
         let is_kept;
         (*self, is_kept) = match (*self, byte) {
-            (_, ESCAPE) => (Place::AfterEscape, false),
-            (Place::AfterEscape, b'[') | (Place::InNumbers, b'0'..=b'9' | b';') => (Place::InNumbers, false),
-            (Place::InNumbers, _) => (Place::Text, !byte.is_ascii_alphabetic()),
-            _ => (Place::Text, true),
+            (_, ESCAPE) => (AfterEscape, false),
+            (AfterEscape, b'[' | b'(') | (InNumbers, b'0'..=b'?') => (InNumbers, false),
+            (InNumbers, _) => (Outside, !byte.is_ascii_alphabetic()),
+            _ => (Outside, true),
         };
         is_kept
     }
@@ -67,12 +40,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_colours_go_wherever_a_read_ends() {
-        let coloured = b"a[1m \x1b[01;31m\x1b[K403\x1b[m\x1b[Km \x1b[3\n{\x1b\"\x1b[0m";
+    fn only_colours_go_wherever_a_part_ends() {
+        let coloured = b"a[1m \x1b[01;31m\x1b[K403\x1b[m\x1b[Km \x1b(B\x1b[38:5:196m\x1b[?25l\x1b[3\n{\x1b\"\x1b[0m";
         for cut in 0..coloured.len() {
-            let mut plain = String::new();
-            Without::new(coloured[..cut].chain(&coloured[cut..])).read_to_string(&mut plain).unwrap();
-            assert_eq!(plain, "a[1m 403m \n{\"", "{cut}");
+            let mut remover = Remover::default();
+            let plain = [remover.clean(&coloured[..cut]), remover.clean(&coloured[cut..])].concat();
+            assert_eq!(plain, b"a[1m 403m \n{\"", "{cut}");
         }
     }
 }

@@ -122,7 +122,9 @@ impl Decoder {
 
     /// Decodes text that holds any number of records.
     fn document(&mut self, bytes: &[u8], context: Context<'_>) {
-        if split::is_one_object_line(bytes) && bytes.len() <= self.rules.limits.record_bytes {
+        if colours::are_in(bytes) && !is_protobuf(bytes) {
+            self.document(&colours::Remover::default().clean(bytes), context);
+        } else if split::is_one_object_line(bytes) && bytes.len() <= self.rules.limits.record_bytes {
             self.object_line(bytes.trim_ascii_end(), context);
         } else {
             self.pieces(Splitter::new(self.rules.limits.record_bytes), bytes, context);
@@ -164,12 +166,7 @@ impl Decoder {
 
     /// A line between braces: one object as a rule, but it may be several, or a damaged one.
     fn object_line(&mut self, bytes: &[u8], context: Context<'_>) {
-        if self.object(&json::text(bytes), context) {
-            return;
-        }
-        if let Some(plain) = colours::without(bytes) {
-            self.document(&plain, context.deeper());
-        } else {
+        if !self.object(&json::text(bytes), context) {
             self.damaged(bytes, context);
         }
     }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::event::Event;
 use super::glance::{Glance, Request};
-use super::{Context, Decoder, audit, colours};
+use super::{Context, Decoder, audit};
 use crate::batch::{Key, Refusal};
 
 const MOST_BYTES: usize = 8192;
@@ -60,9 +60,6 @@ impl Decoder {
         }
         if let Some(refusal) = known.get(&substance[..]) {
             return Some(refusal.clone());
-        }
-        if colours::are_in(json.as_bytes()) {
-            return None;
         }
         let event = serde_json::from_str(json).ok().filter(Event::is_refused)?;
         let refusal = Refusal::of(audit::denial(&event), &self.rules.folds);

@@ -202,6 +202,18 @@ fn where_a_buffer_ends_does_not_change_the_records() {
 }
 
 #[test]
+fn a_colour_anywhere_in_a_message_changes_nothing() {
+    let mut rng = fastrand::Rng::with_seed(27);
+    for _ in 0..300 {
+        let plain = wrap(&event(&mut rng).0, &mut rng).into_bytes();
+        let (before, after) = plain.split_at(rng.usize(..plain.len()));
+        let [coloured, plain] = [&[before, b"\x1b[01;31m", after].concat(), &plain]
+            .map(|message| format!("{:?}", decode(&mut decoder(true), message)));
+        assert_eq!(coloured, plain);
+    }
+}
+
+#[test]
 fn an_event_that_a_cloud_cut_is_read_with_the_envelopes_time() {
     let cut = r#"{"auditID":"1","verb":"get","user":{"username":"u"},"objectRef":{"resource":"pods"},"responseStatus":{"code":403},"requestObject":{"a":"b[Truncated...]"#;
     let batch =

@@ -212,13 +212,11 @@ fn the_colours_of_grep_change_nothing() {
     for name in envelopes() {
         let Ok(text) = std::fs::read_to_string(fixture(&format!("envelopes/{name}"))) else { continue };
         let expected = found(text.clone());
-        for word in ["403", "forbidden", "code", "system:serviceaccount"] {
+        for word in ["403", "forbidden", "system:serviceaccount", "log", "stdout", "{"] {
             assert_eq!(found(coloured(&text, word)), expected, "{word} in {name}");
         }
-    }
-    // Only the start of a file is searched for colours.
-    let (padding, raw) = ("\n".repeat(10_000), fixture_lines("envelopes/raw.jsonl").join("\n"));
-    for word in ["403", "forbidden", "system:serviceaccount"] {
-        assert_eq!(found(padding.clone() + &coloured(&raw, word)), found(raw.clone()), "{word}");
+        // In a file so large that threads share it, the first colour comes late, and a block ends inside it.
+        let late = "\n".repeat((1 << 20) - 4) + "\x1b[01;31m" + &text;
+        assert_eq!(found(late), expected, "{name}");
     }
 }

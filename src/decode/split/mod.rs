@@ -114,6 +114,11 @@ impl Splitter {
         at
     }
 
+    /// Whether the stream that goes on with `bytes` is protobuf, and not text.
+    pub fn is_in_protobuf(&self, bytes: &[u8]) -> bool {
+        self.state == State::Protobuf || (self.state == State::Start && super::is_protobuf(bytes))
+    }
+
     /// Makes the next call start with a line that was already given.
     pub fn go_back_to(&mut self, piece: &Piece) {
         self.line = piece.line;
@@ -122,7 +127,7 @@ impl Splitter {
     fn step(&mut self, bytes: &[u8], at: usize, is_last: bool) -> Step {
         let rest = &bytes[at..];
         if self.state == State::Start {
-            self.state = if super::is_protobuf(rest) { State::Protobuf } else { State::Top };
+            self.state = if self.is_in_protobuf(rest) { State::Protobuf } else { State::Top };
         }
         if self.state == State::Protobuf {
             return super::envelope::field_length(rest)

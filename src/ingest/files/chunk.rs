@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use crate::decode::colours::{self, Remover};
 use crate::decode::split::{Piece, Splitter, container};
 
 /// Small enough to stay in a core's cache from being read to being decoded.
@@ -17,24 +18,36 @@ pub struct Chunk {
     end: usize,
     /// In place of `buffer`, when a record is too long for its room.
     long: Option<Vec<u8>>,
+    /// Found out on filling, which threads do side by side, and not on cutting, for which they take turns.
+    has_colours: bool,
     pub pieces: Vec<Piece>,
 }
 
 impl Default for Chunk {
     fn default() -> Chunk {
-        Chunk { buffer: vec![0; ROOM + BLOCK_BYTES].into(), start: ROOM, end: ROOM, long: None, pieces: Vec::new() }
+        Chunk {
+            buffer: vec![0; ROOM + BLOCK_BYTES].into(),
+            start: ROOM,
+            end: ROOM,
+            long: None,
+            has_colours: false,
+            pieces: Vec::new(),
+        }
     }
 }
 
 impl Chunk {
     /// Reads one block. It is short if the stream ends or fails.
     pub fn fill(&mut self, reader: &mut dyn Read) -> io::Result<()> {
-        (self.start, self.end, self.long) = (ROOM, ROOM, None);
+        (self.start, self.end, self.long, self.has_colours) = (ROOM, ROOM, None, false);
         self.pieces.clear();
         while !self.is_full() {
             match reader.read(&mut self.buffer[self.end..]) {
                 Ok(0) => break,
-                Ok(count) => self.end += count,
+                Ok(count) => {
+                    self.has_colours |= colours::are_in(&self.buffer[self.end..][..count]);
+                    self.end += count;
+                }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
             }
@@ -57,6 +70,7 @@ impl Chunk {
 
 pub struct Cutter {
     splitter: Splitter,
+    colours: Remover,
     record_bytes: usize,
     /// What is not part of a whole record yet.
     rest: Vec<u8>,
@@ -66,14 +80,25 @@ pub struct Cutter {
 
 impl Cutter {
     pub fn new(record_bytes: usize) -> Cutter {
-        Cutter { splitter: Splitter::new(record_bytes), record_bytes, rest: Vec::new(), awaited: 0 }
+        Cutter {
+            splitter: Splitter::new(record_bytes),
+            colours: Remover::Outside,
+            record_bytes,
+            rest: Vec::new(),
+            awaited: 0,
+        }
     }
 
     /// Finds the pieces of a chunk that was just filled with the stream's next block.
     pub fn cut(&mut self, chunk: &mut Chunk) {
         let is_last = !chunk.is_full();
-        if let Some(start) = ROOM.checked_sub(self.rest.len()) {
-            chunk.buffer[start..ROOM].copy_from_slice(&self.rest);
+        if (chunk.has_colours || self.colours != Remover::Outside) && !self.splitter.is_in_protobuf(chunk.bytes()) {
+            let plain = self.colours.clean(chunk.bytes());
+            chunk.start = chunk.end - plain.len();
+            chunk.buffer[chunk.start..chunk.end].copy_from_slice(&plain);
+        }
+        if let Some(start) = chunk.start.checked_sub(self.rest.len()) {
+            chunk.buffer[start..chunk.start].copy_from_slice(&self.rest);
             chunk.start = start;
         } else {
             self.rest.extend_from_slice(chunk.bytes());

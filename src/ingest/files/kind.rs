@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use crate::decode::packing::Packing;
-use crate::decode::{colours, is_protobuf, split};
+use crate::decode::{is_protobuf, split};
 
 const FOREIGN: &[(&[u8], &str)] = &[
     (b"BZh9", "bzip2; unpack it first"),
@@ -29,7 +29,6 @@ pub enum Kind {
     Text,
     /// Its lines end in a carriage return alone.
     TextWithReturns,
-    ColouredText,
 }
 
 impl Kind {
@@ -48,8 +47,6 @@ impl Kind {
             Kind::Text
         } else if controls * 25 > content().count() && !split::entry::has_record(start) {
             Kind::Binary("binary data")
-        } else if colours::are_in(start) {
-            Kind::ColouredText
         } else if start[..start.len().saturating_sub(1)].contains(&b'\r') && !start.contains(&b'\n') {
             Kind::TextWithReturns
         } else {

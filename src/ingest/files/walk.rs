@@ -10,7 +10,6 @@ use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 
 use super::kind::{self, Kind};
-use crate::decode::colours;
 
 const MOST_NESTING: u8 = 8;
 const SNIFF_BYTES: u64 = 8192;
@@ -164,7 +163,6 @@ impl Walk<'_> {
             Kind::Text if start.is_empty() && sniffed.is_err() => {}
             Kind::Text => (self.visit)(name, Content::Stream(&mut whole)),
             Kind::TextWithReturns => (self.visit)(name, Content::Stream(&mut kind::ReturnsAsLineEnds(whole))),
-            Kind::ColouredText => self.stream(name, &mut colours::Without::new(whole), depth + 1),
         }
         sniffed.map(drop)
     }
