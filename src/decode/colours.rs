@@ -1,5 +1,5 @@
 //! Takes out the colours that `grep --color`, `jq` and loggers add for a terminal. It happens before
-//! text is split into records, so nothing after it meets one.
+//! text is split into records. Colours that a logger has escaped, as in `\u001b`, are left to `denial::log`.
 
 const ESCAPE: u8 = 0x1b;
 
@@ -8,9 +8,8 @@ pub fn are_in(text: &[u8]) -> bool {
 }
 
 /// Where a stream is in a colour, which is an escape, a bracket, numbers, and a letter.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Remover {
-    #[default]
     Outside,
     AfterEscape,
     InNumbers,
@@ -43,7 +42,7 @@ mod tests {
     fn only_colours_go_wherever_a_part_ends() {
         let coloured = b"a[1m \x1b[01;31m\x1b[K403\x1b[m\x1b[Km \x1b(B\x1b[38:5:196m\x1b[?25l\x1b[3\n{\x1b\"\x1b[0m";
         for cut in 0..coloured.len() {
-            let mut remover = Remover::default();
+            let mut remover = Remover::Outside;
             let plain = [remover.clean(&coloured[..cut]), remover.clean(&coloured[cut..])].concat();
             assert_eq!(plain, b"a[1m 403m \n{\"", "{cut}");
         }

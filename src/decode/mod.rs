@@ -123,7 +123,7 @@ impl Decoder {
     /// Decodes text that holds any number of records.
     fn document(&mut self, bytes: &[u8], context: Context<'_>) {
         if colours::are_in(bytes) && !is_protobuf(bytes) {
-            self.document(&colours::Remover::default().clean(bytes), context);
+            self.document(&colours::Remover::Outside.clean(bytes), context);
         } else if split::is_one_object_line(bytes) && bytes.len() <= self.rules.limits.record_bytes {
             self.object_line(bytes.trim_ascii_end(), context);
         } else {

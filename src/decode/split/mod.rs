@@ -127,7 +127,7 @@ impl Splitter {
     fn step(&mut self, bytes: &[u8], at: usize, is_last: bool) -> Step {
         let rest = &bytes[at..];
         if self.state == State::Start {
-            self.state = if self.is_in_protobuf(rest) { State::Protobuf } else { State::Top };
+            self.state = if super::is_protobuf(rest) { State::Protobuf } else { State::Top };
         }
         if self.state == State::Protobuf {
             return super::envelope::field_length(rest)
